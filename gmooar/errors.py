@@ -41,6 +41,15 @@ class InputError(ValueError):
         self.choices = list(choices)
         super().__init__(f"{format_loc(self.loc)}: {cause}")
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle the message and the attributes, so that the error can leave a pool's process."""
+        return _restore_error, (type(self), self.args), self.__dict__
+
+
+def _restore_error(kind: type[InputError], args: tuple[object, ...]) -> InputError:
+    """Make an error without its `__init__`, whose arguments are not the `args` that an exception keeps."""
+    return kind.__new__(kind, *args)
+
 
 class TrainingError(RuntimeError):
     """A failure that stopped training. The message gives the reason and what to try."""

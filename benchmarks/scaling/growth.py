@@ -78,7 +78,7 @@ def _measure_work(work: Callable[[], object]) -> tuple[float, float]:
 
 def measure_case(case: Case, size: int, steps: int | None) -> tuple[float, float]:
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["benchmarks.common", "benchmarks.fashion", "timm"])
+    context.set_forkserver_preload(["benchmarks.common", "sklearn.ensemble", "timm"])
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, context) as pool:
         file = Path(folder, "file")
         if case.make_file:

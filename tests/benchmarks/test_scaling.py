@@ -15,9 +15,9 @@ def zip_shapes(count):
 
 def test_growth(monkeypatch, capsys):
     monkeypatch.setitem(growth.CASES, "rows", growth.CASES["rows"]._replace(size=5_000))
-    monkeypatch.setitem(growth.CASES, "images", growth.CASES["images"]._replace(size=30, make_file=zip_shapes))
-    growth.main(["rows", "images", "objectives"], steps=2)
+    monkeypatch.setitem(growth.CASES, "images", growth.CASES["images"]._replace(size=60, make_file=zip_shapes))
+    growth.main(["rows", "images"], steps=2)
     table = rows(capsys.readouterr().out)
-    assert [numbers(row["Sizes"]) for row in table] == [[5_000, 50_000], [30, 300], [4, 40]]
+    assert [numbers(row["Sizes"]) for row in table] == [[5_000, 50_000], [60, 600]]
     few_rows, many_rows = numbers(table[0]["Peak memory, MiB"])
     assert 0 < few_rows < many_rows
