@@ -51,7 +51,7 @@ docs: .venv/docs
 	$(BIN)/python -m docs.build_site
 
 bench: .venv/tools
-	$(BIN)/python -m benchmarks.speed $(if $(PARTS),--parts $(PARTS))
+	@$(BIN)/python -m benchmarks.speed $(if $(PARTS),--parts $(PARTS))
 
 # In an interpreter that is already there, whose own pytest plug-ins stay out of it. Nothing is installed.
 ifeq ($(origin PYTHON),file)
