@@ -25,7 +25,7 @@ from gmooar_backend.settings import Settings
 from gmooar_backend.store import leases, publishing
 from gmooar_backend.store.database import NotFoundError
 from gmooar_backend.store.files import Files
-from tests.support import tables
+from tests.support import spellings, tables
 from tests.support.commands import gmooar_command
 from tests.support.server import QUICK
 
@@ -169,3 +169,15 @@ def test_asking_after_the_broker_leaves_no_connection_for_the_garbage_collector(
         assert engine.pool.checkedout() == 0
     finally:
         gc.enable()
+
+
+def test_an_upload_is_asked_for_its_sheet_and_a_stored_one_is_not(api, services):
+    book = spellings.workbook(tables.loans(90), later=tables.loans(60, seed=3))
+    files = {"file": ("years.xlsx", book)}
+    (fault,) = api.post("/datasets", files=files).json()["detail"]
+    assert (fault["loc"], fault["type"], fault["choices"]) == (["body", "sheet"], "several_sheets", ["later", "data"])
+    assert api.post("/datasets", files=files, data={"options": '{"sheet": "later"}'}).json()["rows"] == 60
+
+    with spellings.reading_the_last_sheet():
+        stored = api.post("/datasets", files=files).json()["id"]
+    assert len(services.datasets.verbatim(stored).frame) == 90

@@ -98,7 +98,8 @@ def record(name, home):
         for own, problem in own_problems().items():
             client.publish(gmooar.fit(problem, steps=10, solutions=3), own)
         publish_later_kinds(client, home)
-        longer = {"name": "halted", "problem": loans, "solutions": 3, "training": {"steps": 600}}
+        one_network = loans | {"split": {"cross_fit": False}}  # a cross-fitted checkpoint would be a third of the home
+        longer = {"name": "halted", "problem": one_network, "solutions": 3, "training": {"steps": 600}}
         client.cancel(server.checkpointed(longer).id)
         expected = answers(client, Path(scratch))
     with closing(sqlite3.connect(home / "gmooar.db")) as database:  # nothing that names this machine

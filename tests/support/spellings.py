@@ -5,6 +5,7 @@ import io
 import unicodedata
 import zipfile
 from csv import QUOTE_ALL, QUOTE_NONNUMERIC
+from unittest import mock
 
 import openpyxl
 import pandas as pd
@@ -26,6 +27,11 @@ def workbook(frame, startrow=0, startcol=0, **other_sheets):
         if startrow:
             book.sheets["data"]["A1"] = "Loans, first quarter"
     return buffer.getvalue()
+
+
+def reading_the_last_sheet():
+    """Stands for a release that took the largest sheet unasked, which in these tests is the last."""
+    return mock.patch("gmooar.io.formats.workbook.list_tables", lambda sheets: sheets[-1:])
 
 
 def zipped(files):

@@ -51,8 +51,10 @@ def _is_table(sample: Sample) -> bool:
         return is_even and (has_values or (is_header and is_regular))
     boundaries = [f"{before[-1:] or ' '},{after}" for row in sample.body for before, after in itertools.pairwise(row)]
     is_punctuation = fmean(bool(_PUNCTUATION.match(boundary)) for boundary in boundaries) >= _MOST_ROWS
-    has_clauses = sample.delimiter in ",;" and is_punctuation and fmean(len(cell.split()) for cell in cells) >= 2
-    return not has_clauses or (is_even and is_header)
+    words = fmean(len(cell.split()) for cell in cells)
+    has_clauses = sample.delimiter in ",;" and is_punctuation and words >= 2
+    is_terse = fmean(len(name.split()) for name in header) <= words / 2
+    return not has_clauses or (is_even and is_header and is_terse)
 
 
 def holds_lines(sample: Sample, name: str) -> bool:

@@ -23,6 +23,7 @@ SENTENCES = {
 }
 SHORT = {
     "short clauses": [f"Dear cat {n}, it naps" for n in range(30)],
+    "clauses that never repeat": [f"Dear cat {n}, nap {n} times" for n in range(30)],
     "names": [f"Ann{'a' * n}" for n in range(30)],
     "a title": ["Chapter One", *SENTENCES["thousands"]],
 }

@@ -10,7 +10,7 @@ from gmooar.io.reading import read_table, read_verbatim
 from gmooar.io.table import TableFile
 from tests.support import tables
 from tests.support.commands import gmooar_command
-from tests.support.spellings import workbook
+from tests.support.spellings import reading_the_last_sheet, workbook
 
 TRAIN, LATER = tables.loans(200), tables.loans(60, seed=3)
 YEARS = workbook(TRAIN, later=LATER)
@@ -92,3 +92,10 @@ def test_a_test_file_has_a_sheet_of_its_own(tmp_path):
     assert model.summary.rows["test"] == 60
     model.save(tmp_path / "model")
     assert gmooar.load(tmp_path / "model", data=book, test_data=book).has_data
+
+
+def test_a_model_whose_sheet_was_guessed_still_finds_its_rows(tmp_path):
+    (book := tmp_path / "years.xlsx").write_bytes(YEARS)
+    with reading_the_last_sheet():
+        fit(book).save(tmp_path / "model")
+    assert gmooar.load(tmp_path / "model", data=book).has_data
