@@ -7,13 +7,11 @@ import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
-from unittest import mock
 
 import torch
 from torch import nn
 
 import gmooar
-from gmooar.paper.datasets.image_specs import MultiDigitsSpec
 from tests.support import cases, kinds, language, networks, tables
 from tests.support.server import Server
 
@@ -64,7 +62,7 @@ def answers(client, folder):
         said = client.predict(ids["own loop"], IMAGES, preference=WEIGHTS).predictions
         found["predictions of the slider"] = [row["contrast"]["value"] for row in said]
         text = client.generate(ids["texts"], "Tell me 3:", preference=PREFERENCE, max_tokens=6, temperature=0)
-        found["predictions of text"] = [text]
+        found["predictions of text"] = list(text.encode())
     return found
 
 
@@ -90,16 +88,12 @@ def record(name, home):
         loans = tables.problem(dataset=client.upload("loans.csv", tables.csv(tables.loans(300))).id)
         table = client.submit({"name": "table", "problem": loans} | short).wait()
         client.pin(table.id, "kept", PREFERENCE)
-        # A model holds its held-out images, and at full size they would be most of the home.
-        with mock.patch.object(MultiDigitsSpec, "pairs", {"train": 600, "validation": 48, "test": 24}):
-            client.publish(gmooar.fit("multi-digits", steps=10, solutions=3), "pictures")
         for method in ("cosmos", "epo"):
             client.submit({"name": method, "problem": {"kind": "dtlz2"}, "method": {"kind": method}} | short).wait()
         for own, problem in own_problems().items():
             client.publish(gmooar.fit(problem, steps=10, solutions=3), own)
         publish_later_kinds(client, home)
-        one_network = loans | {"split": {"cross_fit": False}}  # a cross-fitted checkpoint would be a third of the home
-        longer = {"name": "halted", "problem": one_network, "solutions": 3, "training": {"steps": 600}}
+        longer = {"name": "halted", "problem": loans, "solutions": 3, "training": {"steps": 600}}
         client.cancel(server.checkpointed(longer).id)
         expected = answers(client, Path(scratch))
     with closing(sqlite3.connect(home / "gmooar.db")) as database:  # nothing that names this machine
