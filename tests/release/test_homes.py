@@ -50,6 +50,9 @@ def test_its_models_say_the_same_under_other_defaults_and_once_saved_again(store
 def test_a_released_home_opens_whole(stored, tmp_path):
     shutil.unpack_archive(stored, tmp_path / "home")
     expected = json.loads((tmp_path / "home" / "expected.json").read_text())
+    with closing(sqlite3.connect(tmp_path / "home" / "gmooar.db")) as database:
+        query = "SELECT count(*) FROM snapshots JOIN runs ON runs.id = run_id WHERE name = 'table'"
+        (snapshots,) = database.execute(query).fetchone()
     with Server(tmp_path / "home", models=BASE_MODEL) as server:
         client = server.client
         found = answers(client, tmp_path)
@@ -57,7 +60,7 @@ def test_a_released_home_opens_whole(stored, tmp_path):
 
         (table,), (halted,) = client.runs(search="table").items, client.runs("cancelled").items
         assert [pin.name for pin in client.pins(table.id)] == ["kept"]
-        assert len(client.snapshots(table.id).items) == 11
+        assert len(client.snapshots(table.id).items) == snapshots > 0
         assert client.export(table.id, PREFERENCE)
         assert [dataset.rows for dataset in client.datasets().items] == [300]
 
