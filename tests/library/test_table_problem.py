@@ -149,7 +149,8 @@ def test_an_outcome_too_rare_to_predict_is_said_to_be_and_a_threshold_helps():
     frame["approved"] = np.where(np.random.default_rng(1).random(4000) < chance, "yes", "no")
     table, short = tables.table_of(frame), {"training": {"steps": 300}}
     model, _ = trained({"problem": tables.problem()} | short, table)
-    assert any("`threshold`" in note for note in model.summary.notes)
+    assert any("Give `selection_rate` to choose another share" in note for note in model.summary.notes)
+    assert not any(point.constant for point in model.front().points)
     model, _ = trained({"problem": tables.problem([APPROVED | {"threshold": 0.06}, BY_SEX])} | short, table)
     assert model.select(maximize="approved.balanced_accuracy").test.metrics["approved.balanced_accuracy"] > 0.65
 
