@@ -1,7 +1,6 @@
 """Both ends of a fair regression's front, beside scikit-learn's boosted trees on the same rows."""
 
 import math
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,17 +35,11 @@ class _Regression(NamedTuple):
     rows: int
 
 
-def _list_regressions(data: Path) -> dict[str, _Regression]:
+def _list_regressions() -> dict[str, _Regression]:
     adult = load_adult()
-    credit = pd.read_csv(data / "default/data.csv.gz").drop(columns="ID")
-    credit = credit.rename(columns={"X1": "limit", "X2": "sex", "X5": "age"})
-    columns = ["sex", "age", "race", "juv_fel_count", "juv_misd_count", "juv_other_count", "priors_count"]
-    compas = pd.read_csv(next((data / "compas").glob("*.csv*")))[[*columns, "c_charge_degree", "decile_score"]]
     return {
         "Adult's hours by sex": _Regression(adult, "hours-per-week", make_gap("sex"), 20_000),
         "Adult's hours by race": _Regression(adult, "hours-per-week", make_gap("race"), 4_000),
-        "COMPAS's score by race": _Regression(compas, "decile_score", make_gap("race"), 3_000),
-        "Credit limit by sex": _Regression(credit, "limit", make_gap("sex"), 3_000),
     }
 
 
@@ -77,20 +70,20 @@ def _judge_regression(case: _Regression, seed: int) -> list[float]:
     return [*(np.array(ours) / theirs), *np.ptp(means, axis=0), error]
 
 
-def main(data: Path, seeds: range) -> None:
+def main(seeds: range) -> None:
     columns = ["RMSE over the trees'", "At the fair end", "First gap", "Last gap", "Under a fifth", "Or within error"]
     print_head("Regression", "Rows", *columns)
-    for name, case in _list_regressions(data).items():
+    for name, case in _list_regressions().items():
         accurate, fair, first, last, error = np.array([_judge_regression(case, seed) for seed in seeds]).T
         closed = last < first / 5
-        gaps = [f"{np.mean(each):,.{2 if first.mean() < 100 else 0}f}" for each in (first, last)]
+        gaps = [f"{np.mean(each):.2f}" for each in (first, last)]
         cells = [format_range(accurate, 3), f"{fair.mean():.3f}", *gaps, closed.sum(), (closed | (last < error)).sum()]
         print_row([name, f"{case.rows:,}", *cells])
 
 
 if __name__ == "__main__":
-    options = build_parser(__doc__, 10, "compas/ and default/data.csv.gz")
+    options = build_parser(__doc__, 10)
     given = options.parse_args()
     torch.set_num_threads(1)
     with threadpool_limits(1):
-        main(given.data, list_seeds(given))
+        main(list_seeds(given))

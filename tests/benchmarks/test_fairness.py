@@ -87,11 +87,11 @@ def test_mortgages(fitted_models, monkeypatch, tmp_path, capsys):
     )
 
 
-def test_regressions(fitted_models, monkeypatch, tmp_path, capsys):
+def test_regressions(fitted_models, monkeypatch, capsys):
     people = tables.loans(4000)[["income", "age", "city", "sex"]]
     case = regressions._Regression(people, "income", draws.make_gap("sex"), 1000)
-    monkeypatch.setattr(regressions, "_list_regressions", lambda data: {"income": case})
-    regressions.main(tmp_path, range(1))
+    monkeypatch.setattr(regressions, "_list_regressions", lambda: {"income": case})
+    regressions.main(range(1))
     (found,), (model,) = rows(capsys.readouterr().out), fitted_models
     others = people.iloc[np.random.default_rng(0).permutation(4000)[1000:]]
     for column, preference in (("First gap", [1, 0]), ("Last gap", [0, 1])):
