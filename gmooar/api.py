@@ -233,6 +233,8 @@ def load(
     Raises:
         InputError: If the folder holds no complete model, or the problem or the data is not what it was fitted on.
     """
+    if isinstance(problem, type):
+        raise InputError("problem", f"it must be an instance, as in `{problem.__name__}()`, and is the class itself")
     if isinstance(problem, torch.nn.Module):
         from gmooar.network.to_model import SavedLoop
 

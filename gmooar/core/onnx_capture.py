@@ -54,11 +54,20 @@ class CapturedGraph(NamedTuple):
         graph: The graph.
         flexible: Whether it takes other shapes than those of the first check.
         frozen_lines: If it was traced, the lines where a tensor or its size became a constant.
+        sizes_out_of_bounds: By a dynamic axis's name, the nearest sizes for which the exporter does not vouch.
     """
 
     graph: onnx.ModelProto
     flexible: bool
     frozen_lines: set[SourceLine]
+    sizes_out_of_bounds: Mapping[str, list[int]]
+
+
+def start_session(graph: onnx.ModelProto) -> onnxruntime.InferenceSession:
+    """Open `graph` in ONNX Runtime, with torch's number of threads and no log."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()
+    return onnxruntime.InferenceSession(graph.SerializeToString(), options, ["CPUExecutionProvider"])
 
 
 @dataclass(frozen=True)
@@ -88,7 +97,7 @@ class Capture:
         sizes = zip(*(inputs[name].shape for inputs, _ in self.checks), strict=False)
         return {axis: f"{name}_{axis}" if axis else "rows" for axis, seen in enumerate(sizes) if len(set(seen)) > 1}
 
-    def _export_with_dynamo(self, flexible: bool) -> onnx.ModelProto:
+    def _export_with_dynamo(self, flexible: bool) -> CapturedGraph:
         auto_shapes = tuple(
             dict.fromkeys(range(tensor.ndim), torch.export.Dim.AUTO) for tensor in self._example_inputs.values()
         )
@@ -102,10 +111,14 @@ class Capture:
             dynamo=True,
             verbose=False,
         )
-        assert program is not None
-        return program.model_proto
+        assert program is not None and program.exported_program is not None
+        out_of_bounds = {
+            str(name): [int(size) for size in (bounds.lower - 1, bounds.upper + 1) if 0 < size < 2**31]
+            for name, bounds in program.exported_program.range_constraints.items()
+        }
+        return CapturedGraph(program.model_proto, flexible, set(), out_of_bounds)
 
-    def _export_by_tracing(self, flexible: bool) -> onnx.ModelProto:
+    def _export_by_tracing(self, flexible: bool) -> CapturedGraph:
         file = io.BytesIO()
         torch.onnx.export(
             self.module,
@@ -117,7 +130,7 @@ class Capture:
             opset_version=self.opset,
             dynamo=False,
         )
-        return onnx.load_from_string(file.getvalue())
+        return CapturedGraph(onnx.load_from_string(file.getvalue()), flexible, set(), {})
 
     @property
     def _lock(self) -> contextlib.AbstractContextManager[object]:
@@ -125,17 +138,27 @@ class Capture:
 
     def _run_checks(self, graph: onnx.ModelProto, flexible: bool) -> str | None:
         """Run the checks in ONNX Runtime, and describe the first difference, or return None if there is none."""
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()
-        session = onnxruntime.InferenceSession(graph.SerializeToString(), options, ["CPUExecutionProvider"])
+        session = start_session(graph)
         for inputs, wanted in self.checks:
             if flexible or all(tensor.shape == self._example_inputs[name].shape for name, tensor in inputs.items()):
-                feeds = {entry.name: inputs[entry.name].detach().numpy() for entry in session.get_inputs()}
-                found = dict(zip(self.outputs.values(), map(torch.tensor, session.run(None, feeds)), strict=True))
+                found = self._run_graph(session, inputs)
                 difference = describe_difference(found, wanted)
                 if difference and not self._is_rounding_error(inputs, found, wanted):
                     return difference
         return None
+
+    def _run_graph(self, session: onnxruntime.InferenceSession, inputs: Tensors) -> Tensors:
+        feeds = {entry.name: inputs[entry.name].detach().numpy() for entry in session.get_inputs()}
+        return dict(zip(self.outputs.values(), map(torch.tensor, session.run(None, feeds)), strict=True))
+
+    def answers_wrongly(self, session: onnxruntime.InferenceSession, inputs: Tensors) -> bool:
+        """Return whether the module and its graph in `session` both take `inputs`, and give different outputs."""
+        try:
+            found = self._run_graph(session, inputs)
+            wanted = self._run_module(inputs, 0, torch.Generator())
+        except Exception:  # the runtime and the user's code have no class of error in common
+            return False
+        return describe_difference(found, wanted) is not None and not self._is_rounding_error(inputs, found, wanted)
 
     def _is_rounding_error(self, inputs: Tensors, found: Tensors, wanted: Tensors) -> bool:
         """Return whether torch's own outputs reach every number `found` once the last bits of its numbers change.
@@ -198,7 +221,8 @@ class Capture:
             stop_if_caller_left()
             try:
                 with _export_lock, self._lock, _capture_warnings() as caught:
-                    graph = export(flexible)
+                    captured = export(flexible)
+                graph = captured.graph
                 expand_sigmoids(graph)
                 fault = self._run_checks(graph, flexible)
                 if fault is None:
@@ -206,7 +230,7 @@ class Capture:
                         del node.metadata_props[:]  # they hold stack traces, with the paths of this machine's files
                     frozen = [each for each in caught if each.category.__name__ == "TracerWarning"]
                     lines = {SourceLine(each.filename, each.lineno) for each in frozen}
-                    return CapturedGraph(graph, flexible, lines)
+                    return captured._replace(frozen_lines=lines)
                 faults.append(f"in ONNX Runtime {fault}")
             except Exception as error:  # the exporters and the runtime have no class of error in common
                 cause = error.__cause__ or error

@@ -19,6 +19,7 @@ from gmooar.errors import InputError, warn_caller
 from gmooar.network.base_problem import NetworkProblem
 from gmooar.network.batches import get_batch_size, named_tensors
 from gmooar.network.calls import Call
+from gmooar.network.export_axes import fix_wrong_axes
 from gmooar.network.freezing import compute_outputs
 from gmooar.network.value_reads import find_value_reads
 from gmooar.schema.results import Summary
@@ -157,15 +158,19 @@ def export_slider(problem: NetworkProblem, conditioner: Conditioner, summary: Su
 def _write_graph(capture: Capture, metadata: Mapping[str, Any], other_way: str) -> bytes:
     """Export and check a graph, and serialize it with `metadata` as JSON. A refusal suggests the method `other_way`."""
     try:
-        graph, flexible, frozen_lines = capture.export_verified_graph(shapes_may_be_fixed=True)
+        captured = capture.export_verified_graph(shapes_may_be_fixed=True)
     except NoGraphError as fault:
         if "DataDependent" in str(fault):  # torch's own message names no line
             _require_no_frozen_value(capture, None)
         raise InputError("export", f"torch cannot write this network as ONNX ({fault}): use `{other_way}`") from None
-    limits = [] if flexible else [_FIXED_SHAPE_WARNING]
-    if frozen_lines:
-        _require_no_frozen_value(capture, frozen_lines)
+    graph = captured.graph
+    limits = [] if captured.flexible else [_FIXED_SHAPE_WARNING]
+    if captured.frozen_lines:
+        _require_no_frozen_value(capture, captured.frozen_lines)
         limits.append(_TRACED_WARNING)
+    for axis, size in fix_wrong_axes(capture, captured).items():
+        cause = "the network's code loops or branches on that size, and ONNX holds only one case"
+        limits.append(f"The export takes only the size {size:,} along axis {axis.number} of {axis.name!r}: {cause}.")
     properties = {**metadata, "limits": limits}
     onnx.helper.set_model_props(graph, {key: json.dumps(value) for key, value in properties.items()})
     for limit in limits:

@@ -159,6 +159,45 @@ def test_an_assertion_on_the_data_is_no_branch():
     )
 
 
+def sum_steps_in_a_loop(rows):
+    total = 0
+    for step in range(rows.shape[1]):
+        total = total / 2 + rows[:, step]
+    return total
+
+
+class Pooled(nn.Linear):
+    def __init__(self, pool):
+        super().__init__(2, 2)
+        self.pool = pool
+
+    def forward(self, series):
+        return self.pool(super().forward(series))
+
+
+@pytest.mark.parametrize(
+    ("pool", "options"),
+    [
+        pytest.param(sum_steps_in_a_loop, {"preference": PREFERENCE}, marks=pytest.mark.compatibility),
+        long(sum_steps_in_a_loop, {"slider": True}),
+        long(lambda rows: rows[:, -1] if rows.shape[1] > 40 else rows.mean(dim=1), {"preference": PREFERENCE}),
+        long(lambda rows: rows[:, -1] if rows.shape[1] % 2 else rows.mean(dim=1), {"preference": PREFERENCE}),
+    ],
+    ids=["loop", "loop, slider", "branch far away", "branch on parity"],
+)
+def test_an_export_refuses_the_lengths_at_which_it_would_be_wrong(pool, options):
+    series = torch.randn(6, 45, 2, generator=torch.Generator().manual_seed(0))
+    model = fitted(lambda: Pooled(pool), series[:, :4])
+    with warnings.catch_warnings(action="ignore"):
+        graph = model.export(**options)
+    given = {"preference": torch.tensor(PREFERENCE)} if "slider" in options else {}
+    assert "takes only" in onnxruntime.InferenceSession(graph).get_modelmeta().custom_metadata_map["limits"]
+    wanted = model.predict(series[:3, :4], preference=PREFERENCE)
+    assert_same(run_onnx(graph, given | {"series": series[:3, :4]}), wanted)
+    with pytest.raises(Exception, match="invalid dimensions for input: series"):
+        run_onnx(graph, given | {"series": series})
+
+
 @pytest.mark.long
 @pytest.mark.compatibility
 def test_an_export_takes_other_lengths_and_holds_no_path_of_the_callers():
