@@ -10,7 +10,7 @@ import torch
 from gmooar.errors import InputError
 from gmooar.pareto.dominance import find_dominated
 from gmooar.schema.description import Description, Metric
-from gmooar.schema.goal import Goal, Selection
+from gmooar.schema.goal import MISTAKEN_GOAL, Goal, Selection
 from gmooar.schema.results import Point
 
 _ROUNDING = 1e-9
@@ -43,40 +43,59 @@ class Limit:
         return f"{self.metric.prose_label} at {'most' if self.upper else 'least'} {self.metric.format(self.bound)}"
 
 
-def build_fixed_limits(goal: Goal, metrics: Mapping[str, Metric]) -> list[Limit]:
-    """Build a goal's `at_most` and `at_least` limits, which unlike `within` do not depend on the curve.
+def build_fixed_limits(goal: Goal, description: Description) -> list[Limit]:
+    """Validate a goal, and build its `at_most` and `at_least` limits, which unlike `within` need no curve.
 
     Args:
         goal: The goal.
-        metrics: The model's measures, by key.
+        description: The model's objectives and measures.
 
     Raises:
-        InputError: If any field of the goal names an unknown measure.
+        InputError: If the goal names an unknown measure, asks for a measure's worst value, or has a limit outside its
+            measure's range.
     """
+    metrics = description.metrics
     for field, value in goal.model_dump(exclude={"confidence"}).items():
         keys = [value] if isinstance(value, str) else list(value or {})
         for key in keys:
             if key not in metrics:
                 raise InputError(field, f"there is no measure {key!r}; there are {', '.join(metrics)}")
+    _refuse_worst_aim(goal, description)
+    _refuse_limits_out_of_range(goal, description)
     limits = [Limit(metrics[key], bound, upper=True) for key, bound in goal.at_most.items()]
     return limits + [Limit(metrics[key], bound, upper=False) for key, bound in goal.at_least.items()]
 
 
-def find_unit_warnings(goal: Goal, metrics: Mapping[str, Metric]) -> list[str]:
-    """Return a warning for each limit that seems to be given in percent, such as 3 on a share between 0 and 1.
-
-    Args:
-        goal: The goal.
-        metrics: The model's measures, by key.
-    """
-    beyond = [(key, value) for key, value in (*goal.at_most.items(), *goal.within.items()) if value >= 1]
-    beyond += [(key, value) for key, value in goal.at_least.items() if value > 1]
-    return [
-        f"{value:g} for {key} means {metrics[key].format(value)}. "
-        f"In a goal, {metrics[key].format(value / 100)} is written {value / 100:g}."
-        for key, value in beyond
-        if metrics[key].unit != "number"
+def _refuse_worst_aim(goal: Goal, description: Description) -> None:
+    """Refuse to maximize a measure of which lower is better, or the reverse, and name one that was likely meant."""
+    key = goal.maximize or goal.minimize
+    field, opposite, asked = ("maximize", "minimize", "higher") if goal.maximize else ("minimize", "maximize", "lower")
+    if not key or description.metrics[key].better in (asked, None):
+        return
+    metric = description.metrics[key]
+    siblings = [
+        each for objective in description.objectives if metric in objective.metrics for each in objective.metrics
     ]
+    likely = next((each.key for each in siblings if each.better == asked), None)
+    named = repr(key) if metric.label == key else f"{key!r} ({metric.prose_label})"
+    remedy = f"{field} {likely!r}, or {opposite} {key!r}" if likely else f"{opposite} it"
+    cause = f"{metric.better} is better for {named}, so this would choose the worst model: {remedy}"
+    raise InputError(field, cause, code=MISTAKEN_GOAL)
+
+
+def _refuse_limits_out_of_range(goal: Goal, description: Description) -> None:
+    """Refuse a limit on a fraction that every model meets, or none can, such as 5 for a gap of 5 points."""
+    for field, bounds in (("at_most", goal.at_most), ("at_least", goal.at_least), ("within", goal.within)):
+        for key, bound in bounds.items():
+            # An upper limit of exactly 1 limits nothing, and is most likely meant as 1%.
+            if key not in description.fractions or 0 <= bound < 1 or (bound == 1 and field == "at_least"):
+                continue
+            unit = description.metrics[key].unit
+            cause = f"{key!r} is a fraction from 0 to 1, so {bound:g} is no limit on it"
+            if (2 if unit == "number" else 1) <= bound < 100:
+                words = "%" if unit != "points" else " point" if bound == 1 else " points"
+                cause += f": for {bound:g}{words}, write {bound / 100:g}"
+            raise InputError(field, cause, code=MISTAKEN_GOAL)
 
 
 def describe_as_measured(limits: Sequence[Limit], reason: str) -> str:
@@ -110,12 +129,12 @@ class Chooser:
         limits: All the goal's limits, with those of `within` turned into bounds.
 
     Raises:
-        InputError: If every point is a constant predictor, or the goal names a measure that it cannot use.
+        InputError: If every point is a constant predictor, or the goal does not fit the measures.
     """
 
     def __init__(self, goal: Goal, description: Description, curve: Sequence[Point]) -> None:
         metrics = description.metrics
-        self._fixed = build_fixed_limits(goal, metrics)
+        self._fixed = build_fixed_limits(goal, description)
         useful = [point for point in curve if not point.constant]
         if not useful:
             raise InputError(
@@ -211,8 +230,7 @@ class Chooser:
             test, measures = on_test(point), self._description.measures
             best_on_test = {key: measures(on_test(self._best_points[key]))[key] for key in self._goal.within}
             missed_on_test = self._describe_misses(test, self._build_limits(best_on_test))
-        warnings = find_unit_warnings(self._goal, self._description.metrics)
-        warnings += [f"{NO_MODEL_MEETS}. You asked for {miss}." for miss in missed]
+        warnings = [f"{NO_MODEL_MEETS}. You asked for {miss}." for miss in missed]
         if not missed:
             warnings += [
                 f"Met on validation, but missed on test. You asked for {miss}.{after_a_miss}" for miss in missed_on_test

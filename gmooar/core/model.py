@@ -172,7 +172,9 @@ class Model:
             `preference`, the loss `weights` and the validation figures, and `test` has the test figures.
 
         Raises:
-            InputError: If a name is not one of the model's measures, or every solution is a constant predictor.
+            InputError: If a name is not one of the model's measures; if the goal asks for a measure's worst value, as
+                by maximizing a loss; if a limit on a fraction lies outside its range, as 5 does for a gap of 0.05; or
+                if every solution is a constant predictor.
         """
         limits: dict[str, Any] = {"at_most": at_most or {}, "at_least": at_least or {}, "within": within or {}}
         return self._selector.select(Goal(maximize=maximize, minimize=minimize, confidence=confidence, **limits))

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,8 +11,8 @@ import jinja2
 
 from gmooar.runtime.version import find_version
 from gmooar.schema.description import Description, Metric
-from gmooar.schema.goal import Selection
-from gmooar.schema.preference import describe_preference, format_weights
+from gmooar.schema.goal import DEFAULT_CONFIDENCE, Goal, Selection
+from gmooar.schema.preference import describe_preference, format_preference, format_weights
 from gmooar.schema.results import Point, Summary
 from gmooar.schema.run import RunSpec
 
@@ -73,6 +74,35 @@ def render_page(
         version=find_version(),
         **values,
     )
+
+
+def format_ship_command(preference: Sequence[float], goal: Goal | None, thresholds: Mapping[str, float]) -> str:
+    """Return the command that makes the same choice again, and so writes the same report.
+
+    Args:
+        preference: The chosen solution's preference, which is used only if no goal chose it.
+        goal: The goal that chose it, if one did. An empty one chose the knee.
+        thresholds: The thresholds that were moved, by objective.
+    """
+    if goal is None:
+        flags = ["--preference", format_preference(preference)]
+    else:
+        aims = {"maximize": goal.maximize, "minimize": goal.minimize}
+        flags = [f"--{name}={key}" for name, key in aims.items() if key] + format_limit_flags(goal)
+        if goal.confidence != DEFAULT_CONFIDENCE:
+            flags.append(f"--confidence={goal.confidence!r}")
+    return shlex.join(["gmooar", "ship", "model", *flags, *format_flags("threshold", thresholds), "--out", "shipped"])
+
+
+def format_limit_flags(goal: Goal) -> list[str]:
+    """Return the flags that give a command the limits of a `goal`."""
+    limits = {"at-most": goal.at_most, "at-least": goal.at_least, "within": goal.within}
+    return [flag for name, bounds in limits.items() for flag in format_flags(name, bounds)]
+
+
+def format_flags(name: str, values: Mapping[str, float]) -> list[str]:
+    """Return the flag `name` once for each of the `values` by key, with no digit lost."""
+    return [f"--{name}={key}={value!r}" for key, value in values.items()]
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from pydantic import BaseModel
 if TYPE_CHECKING:
     from gmooar.schema.results import Point
 
+_UNITLESS_FRACTIONS = {"classification": ("auc", "f1"), "fairness": ("ratio",)}
+
 
 def format_significant(value: float, digits: int = 3) -> str:
     """Format a `value` to `digits` significant digits. Large numbers get thousands separators, and NaN "no value"."""
@@ -28,7 +30,7 @@ class Metric(BaseModel):
     label: str
     """Its name on a page or an axis."""
     unit: Literal["percent", "points", "number"] = "number"
-    """How it is shown. The value itself is never multiplied by 100."""
+    """How it is shown. "percent" and "points" are for a fraction from 0 to 1, which is never stored times 100."""
     better: Literal["lower", "higher"] | None = "lower"
     """None if neither direction is better, or the direction is not known."""
     explanation: str = ""
@@ -130,6 +132,14 @@ class Description(BaseModel):
     def metrics(self) -> dict[str, Metric]:
         """Everything that can be maximised, minimised or limited, by key."""
         return {metric.key: metric for objective in self.objectives for metric in objective.metrics}
+
+    @property
+    def fractions(self) -> set[str]:
+        """The keys of the measures that run from 0 to 1: shares, gaps between them, and a table's AUC, F1 and ratio."""
+        unitless = {
+            f"{each.name}.{name}" for each in self.objectives for name in _UNITLESS_FRACTIONS.get(each.type, ())
+        }
+        return {key for key, metric in self.metrics.items() if metric.unit != "number" or key in unitless}
 
     def name_objectives(self, values: Iterable[float]) -> dict[str, float]:
         """Return the objectives' minimised `values` by name, with a maximised objective's own sign."""

@@ -7,11 +7,14 @@ from pydantic import BaseModel, Field, StringConstraints, field_validator, model
 
 from gmooar import limits
 from gmooar.schema.base import Spec, invalid
+from gmooar.schema.description import Metric
 from gmooar.schema.results import Point
 
 Key = Annotated[str, StringConstraints(max_length=2 * limits.NAME_LENGTH)]
 Bound = Annotated[float, Field(ge=-1e30, le=1e30)]
 DEFAULT_CONFIDENCE = 0.9
+MISTAKEN_GOAL = "mistaken_goal"
+"""The code of the error for a goal that asks for the worst model, or has a limit outside its measure's range."""
 
 
 class Goal(Spec):
@@ -69,6 +72,11 @@ class Goal(Spec):
 
 
 GoalLike = Goal | Mapping[str, Any]
+
+
+def aim_for_best(metric: Metric) -> dict[str, Any]:
+    """Return the field of a goal that asks for a `metric`'s best value, which is its lowest unless higher is better."""
+    return {"maximize" if metric.better == "higher" else "minimize": metric.key}
 
 
 class Selection(BaseModel):

@@ -11,7 +11,7 @@ from typing import Any, Self, cast
 from gmooar import limits
 from gmooar.core.conditioned_model import ConditionedModel
 from gmooar.core.exportable import ExportableModel
-from gmooar.core.goals import Chooser, Limit, build_fixed_limits, find_unit_warnings
+from gmooar.core.goals import Chooser, Limit, build_fixed_limits
 from gmooar.errors import InputError, MissingDataError, UnusualInputWarning
 from gmooar.io.datasets import OptionsLike, ReadOptions, ScoredFile
 from gmooar.io.table import TableFile
@@ -230,7 +230,8 @@ class TableModel(ExportableModel):
             options: How to read the file.
 
         Raises:
-            InputError: If neither `preference` nor `goal` is given, or the file lacks a column.
+            InputError: If neither `preference` nor `goal` is given, `select` would refuse the goal, or the file lacks a
+                column.
         """
         table, parsed_goal = self.problem, Goal.model_validate(dict(goal or {}))
         if preference is None and goal is None:
@@ -248,8 +249,7 @@ class TableModel(ExportableModel):
             baseline = baseline._replace(on_test=None)
         file = _open_file(data, options)
         result = audit_file(table, self.conditioned, file, weights, baseline, most_accurate, goal_limits)
-        unit_warnings = find_unit_warnings(parsed_goal, self.summary.description.metrics)
-        result.warnings[:0] = dict.fromkeys([*unit_warnings, *selection_warnings])
+        result.warnings[:0] = selection_warnings
         return result
 
     def export(self, preference: Preference | None = None, *, slider: bool = False) -> bytes:
@@ -286,7 +286,7 @@ class TableModel(ExportableModel):
         best, *others = self._find_most_accurate()
         findings = Findings(
             selection=selection,
-            goal=Goal.model_validate(dict(goal or {})),
+            goal=None if goal is None else Goal.model_validate(dict(goal)),
             evidence=self.evidence(preference),
             importances=self.importances(preference),
             most_accurate=None if others else self.evaluate(best.preference, "test"),
@@ -316,7 +316,7 @@ class TableModel(ExportableModel):
 
     def _get_limits(self, goal: Goal) -> list[Limit]:
         if not goal.within:
-            return build_fixed_limits(goal, self.summary.description.metrics)
+            return build_fixed_limits(goal, self.summary.description)
         if not self.summary.curve:
             raise MissingDataError("`within` at a moved threshold")
         return Chooser(goal, self.summary.description, self.summary.curve).limits

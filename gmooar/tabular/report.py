@@ -1,10 +1,9 @@
 """The report on one solution of a table's model."""
 
 import shlex
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from gmooar.core.report import load_template, render_page
+from gmooar.core.report import format_flags, format_limit_flags, format_ship_command, load_template, render_page
 from gmooar.schema.goal import Goal, Selection
 from gmooar.schema.preference import format_preference
 from gmooar.schema.results import Point, Summary
@@ -21,14 +20,14 @@ class Findings(NamedTuple):
 
     Attributes:
         selection: The solution, and the rule that chose it.
-        goal: The goal behind that rule, which is empty if the solution was chosen by preference.
+        goal: The goal behind that rule, or None if the solution was chosen by preference.
         evidence: Its rates and intervals on the test split.
         importances: How much each column matters to it.
         most_accurate: The most accurate solution's test figures, or None if there are several tasks.
     """
 
     selection: Selection
-    goal: Goal
+    goal: Goal | None
     evidence: Evidence
     importances: Importances
     most_accurate: Point | None
@@ -43,14 +42,9 @@ def render_report(problem: TabularProblem, spec: RunSpec, summary: Summary, find
         summary: The model's summary.
         findings: What was measured of the chosen solution.
     """
-    fitted, goal = problem.fitted, findings.goal
-    solution_flags = ["--preference", format_preference(findings.selection.point.preference)]
-    solution_flags += _format_flags("threshold", summary.thresholds)
-    limit_flags = [
-        *_format_flags("at-most", goal.at_most),
-        *_format_flags("at-least", goal.at_least),
-        *_format_flags("within", goal.within),
-    ]
+    fitted, goal = problem.fitted, findings.goal or Goal()
+    preference = findings.selection.point.preference
+    audit_flags = ["--preference", format_preference(preference), *format_flags("threshold", summary.thresholds)]
     return render_page(
         load_template("gmooar.tabular", "report.html"),
         spec,
@@ -79,8 +73,8 @@ def render_report(problem: TabularProblem, spec: RunSpec, summary: Summary, find
         has_trees=bool(fitted.scorer.forests),
         inputs=fitted.encoding.kinds,
         example=make_example_script(fitted.encoding.kinds),
-        ship_command=shlex.join(["gmooar", "ship", "model", *solution_flags, "--out", "shipped"]),
-        audit_command=shlex.join(["gmooar", "audit", "model", "later.csv", *solution_flags, *limit_flags]),
+        ship_command=format_ship_command(preference, findings.goal, summary.thresholds),
+        audit_command=shlex.join(["gmooar", "audit", "model", "later.csv", *audit_flags, *format_limit_flags(goal)]),
     )
 
 
@@ -94,7 +88,3 @@ def _make_shown_spec(problem: TabularProblem, spec: RunSpec) -> dict[str, Any]:
         if problem.fitted.spec.test_dataset:
             shown["problem"]["test_dataset"] = f"test.{suffix}"
     return shown
-
-
-def _format_flags(name: str, values: Mapping[str, float]) -> list[str]:
-    return [f"--{name}={key}={value!r}" for key, value in values.items()]

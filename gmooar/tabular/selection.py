@@ -8,7 +8,7 @@ import numpy as np
 from gmooar.core.conditioned_model import ConditionedModel
 from gmooar.core.goals import NO_MODEL_MEETS, Chooser, Limit
 from gmooar.core.selection import BY_CHANCE, Selector
-from gmooar.schema.goal import Goal, Selection
+from gmooar.schema.goal import Goal, Selection, aim_for_best
 from gmooar.schema.preference import describe_preference
 from gmooar.schema.results import Point, Split, Summary
 from gmooar.tabular.analysis.false_fairness import find_warnings
@@ -90,9 +90,10 @@ class TableSelector(Selector):
         curve, description = self._summary.curve, self._summary.description
         if all(point.constant for point in curve):
             return [min(curve, key=lambda point: description.measures(point)[key]) for key in keys]
+        goals = [Goal(**aim_for_best(description.metrics[key])) for key in keys]
         if len(keys) > _MOST_TASKS_REFINED:
-            return [Chooser(Goal(minimize=key), description, curve).choose_best(curve) for key in keys]
-        return [self.select(Goal(minimize=key)).point for key in keys]
+            return [Chooser(goal, description, curve).choose_best(curve) for goal in goals]
+        return [self.select(goal).point for goal in goals]
 
     def _get_stored_curve(self, split: Split) -> list[Point]:
         return self._summary.curve if split == "validation" else [each.test for each in self._stored.values()]

@@ -81,19 +81,30 @@ def test_within_is_judged_on_test_beside_the_best_model_there(further_loss, met)
 
 
 @pytest.mark.parametrize(
-    ("limit", "warning"),
+    ("goal", "cause"),
     [
-        (
-            {"at_most": {"fairness.gap": 3}},
-            "3 for fairness.gap means 300 points. In a goal, 3.00 points is written 0.03.",
-        ),
-        ({"at_least": {"income.accuracy": 85}}, "In a goal, 85.0% is written 0.85."),
-        ({"within": {"income.accuracy": 1}}, "In a goal, 1.00% is written 0.01."),
+        ({"at_most": {"fairness.gap": 5}}, "at_most: 'fairness.gap' is a fraction .* for 5 points, write 0.05$"),
+        ({"at_most": {"fairness": 1}}, "for 1 point, write 0.01$"),
+        ({"at_most": {"fairness.gap": -0.05}}, "-0.05 is no limit on it$"),
+        ({"at_least": {"income.accuracy": 85}}, "for 85%, write 0.85$"),
+        ({"at_least": {"fairness.ratio": 80}}, "write 0.8$"),
+        ({"at_least": {"fairness.ratio": 1.25}}, "1.25 is no limit on it$"),
+        ({"at_least": {"income.auc": 90}}, "write 0.9$"),
+        ({"within": {"income.accuracy": 1}}, "for 1%, write 0.01$"),
+        ({"maximize": "income"}, r"'income' \(cross-entropy\).* worst model: maximize 'income.accuracy', or minimize"),
+        ({"maximize": "fairness.gap"}, "maximize 'fairness.ratio', or minimize 'fairness.gap'$"),
+        ({"minimize": "income.accuracy"}, "higher is better .* minimize 'income.error_rate'"),
     ],
 )
-def test_a_share_that_is_given_in_hundredths_is_pointed_out(limit, warning):
-    assert choose(**limit)[1].warnings[0].endswith(warning)
+def test_a_goal_that_cannot_be_meant_is_refused_with_the_likely_one(goal, cause):
+    with pytest.raises(InputError, match=cause):
+        choose(**goal)
+
+
+def test_a_loss_takes_any_limit_and_a_neutral_measure_either_aim():
     assert choose(at_most={"income": 3})[1].warnings == []
+    assert not choose(at_least={"income.accuracy": 1})[1].feasible
+    assert all(choose(**{aim: "income.selection_rate"})[1].feasible for aim in ("maximize", "minimize"))
 
 
 def test_an_unknown_key_is_refused_with_the_known_ones():

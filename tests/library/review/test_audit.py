@@ -86,10 +86,8 @@ def test_a_limit_near_its_figure_is_within_chance_under_any_of_its_keys(fair_mod
 
 
 def test_a_doubtful_goal_is_named_and_a_constant_model_is_audited_too(fair_model, later):
-    assert (
-        "5 for fairness.gap means 500 points"
-        in fair_model.audit(later, EVEN, {"at_most": {"fairness.gap": 5}}).warnings[0]
-    )
+    with pytest.raises(gmooar.InputError, match=r"for 5 points, write 0\.05"):
+        fair_model.audit(later, EVEN, {"at_most": {"fairness.gap": 5}})
     assert "No model meets" in fair_model.audit(later, goal={"at_least": {"approved.auc": 0.9999}}).warnings[0]
     assert fair_model.with_threshold(0.999).audit(later, EVEN, GOAL).holds is False
 

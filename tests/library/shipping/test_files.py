@@ -89,6 +89,7 @@ def test_the_report_states_the_rule_and_its_spec_repeats_the_run(fair_model, loa
     selection = fair_model.select(**dict(goal))
     page = html.unescape(fair_model.report(selection.point.preference, goal))
     assert selection.rule in page
+    assert "gmooar ship model --maximize=approved.accuracy --at-most=fairness.gap=0.1 --out shipped" in page
     assert f"{100 * selection.test.metrics['approved.accuracy']:.1f}% <small>" in page
     assert "2,400 rows for training and validation" in page
 

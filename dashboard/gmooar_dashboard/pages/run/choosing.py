@@ -8,7 +8,7 @@ from dash import ALL, Input, Output, State, callback, clientside_callback, ctx, 
 
 from gmooar.client import ApiError
 from gmooar.schema.description import Description, Metric
-from gmooar.schema.goal import DEFAULT_CONFIDENCE, format_percent
+from gmooar.schema.goal import DEFAULT_CONFIDENCE, aim_for_best, format_percent
 from gmooar.schema.results import Summary
 from gmooar_dashboard.api import get_client
 from gmooar_dashboard.components import Node, aria, card, collapsible, error_alert, require_click, submitted_input
@@ -154,7 +154,7 @@ def _parse_goal(
 ) -> tuple[dict[str, Any], list[str | None]]:
     """Return the goal in the card's fields, and for each limit's field its error or None."""
     optimized = metrics[aim]
-    goal: dict[str, Any] = {"minimize" if optimized.better == "lower" else "maximize": optimized.key}
+    goal: dict[str, Any] = aim_for_best(optimized)
     errors: list[str | None] = [None] * len(metrics)
     for index, (metric, relation, text) in enumerate(zip(metrics, relations, bounds, strict=True)):
         if metric is optimized or not text.strip():
@@ -164,6 +164,10 @@ def _parse_goal(
             goal.setdefault(relation, {})[metric.key] = bound / get_scale(metric)
         except numbers.ParseError as error:
             errors[index] = str(error)
+            continue
+        # The server would refuse it too, but in fractions, where these fields are in hundredths.
+        if metric.unit != "number" and not (0 <= bound < 100 or (bound == 100 and relation == "at_least")):
+            errors[index] = "Type a number between 0 and 100"
     if any(relation in goal for relation in _RELATIONS):
         goal["confidence"] = confidence
     return goal, errors

@@ -9,7 +9,7 @@ from dash import Output, html
 
 from gmooar.client import ApiError
 from gmooar.schema import preference as preferences
-from gmooar.schema.goal import Goal
+from gmooar.schema.goal import MISTAKEN_GOAL, Goal
 from gmooar.schema.results import Summary
 from gmooar.schema.service import Run
 from gmooar_dashboard.api import get_client
@@ -65,7 +65,7 @@ def select(run_id: str, goal: Mapping[str, Any], thresholds: Thresholds) -> tupl
 
 
 def restore(run_id: str, summary: Summary, preference: list[float], goal: Goal | None) -> tuple[Move, list[Node]]:
-    """Make the move to a choice that was kept, in a pin or a link. Its goal is left out if it now chooses another.
+    """Make the move to a choice that was kept, in a pin or a link. Its goal is left out if it no longer chooses it.
 
     Args:
         run_id: The run's id.
@@ -78,7 +78,13 @@ def restore(run_id: str, summary: Summary, preference: list[float], goal: Goal |
     """
     if goal is None:
         return make_move(summary, preference), []
-    move, explanation = select(run_id, goal.model_dump(exclude_defaults=True), summary.thresholds)
+    try:
+        move, explanation = select(run_id, goal.model_dump(exclude_defaults=True), summary.thresholds)
+    except ApiError as error:
+        if not any(detail["type"] == MISTAKEN_GOAL for detail in error.details):
+            raise
+        warning = f"The rule that was kept with this model is refused, so it is left out ({error})."
+        return make_move(summary, preference), warning_notes([warning])
     if math.dist(move["preference"], preference) > 1e-9:
         warning = "The rule that was kept with this model now chooses another, so it is left out."
         return make_move(summary, preference), warning_notes([warning])

@@ -1,6 +1,7 @@
 """Puts a table's cards together."""
 
 from gmooar.schema.description import Description, Metric
+from gmooar.schema.goal import aim_for_best
 from gmooar.schema.results import Point, Summary
 from gmooar.schema.service import Run
 from gmooar_dashboard.api import get_client
@@ -56,4 +57,4 @@ class TablePanel(Panel):
         if len(tasks) > _MOST_ENDS or all(point.constant for point in summary.curve):
             return {}
         client = get_client(summary.thresholds)
-        return {index: client.select(run.id, minimize=task.plotted.key).point for index, task in tasks.items()}
+        return {index: client.select(run.id, **aim_for_best(task.plotted)).point for index, task in tasks.items()}
