@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -52,15 +53,15 @@ def trained(table: Table, seed: int, fields: dict[str, Any], steps: int | None =
 
 
 def regression_accuracy(problem: TabularProblem) -> float:
-    """On the same embeddings, as they are or standardised, with whichever penalty does best on validation."""
-    splits = problem.train, problem.held_out("validation"), problem.held_out("test")
-    train, validation, test = ((x[:, problem.fitted.encoding.cell_count :].numpy(), y[:, 0].numpy()) for x, y in splits)
-    rivals = [
-        make_pipeline(StandardScaler(with_std=scaled), LogisticRegression(C=strength, max_iter=1000)).fit(*train)
-        for scaled in (False, True)
-        for strength in _STRENGTHS
-    ]
-    return max(rivals, key=lambda rival: rival.score(*validation)).score(*test)
+    """On the same embeddings, as they are or standardised, with the penalty that cross-validation chooses.
+
+    The validation rows cannot choose, since a cross-fitted table's are among its training rows.
+    """
+    splits = problem.train, problem.held_out("test")
+    train, test = ((x[:, problem.fitted.encoding.cell_count :].numpy(), y[:, 0].numpy()) for x, y in splits)
+    pipeline = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+    grid = {"standardscaler__with_std": [False, True], "logisticregression__C": _STRENGTHS}
+    return GridSearchCV(pipeline, grid, cv=3).fit(*train).score(*test)
 
 
 def _print(head: list[str], seeds: Iterable[int], rows: Iterable[list[float]]) -> None:

@@ -4,7 +4,6 @@ import itertools
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.speed.ratios import Ratio, duration, in_turn
-from gmooar.core.conditioner import Conditioner, Solution
 from gmooar.core.weights import copy_modules
+from gmooar.network.one_solution import OneSolution
 from gmooar.training.acceleration import accelerate
 from gmooar.training.trainer import Trainer
 from tests.support import kinds, packages
@@ -27,32 +26,14 @@ Plain = tuple[nn.Module, Callable[[Any], Tensor]]
 """What learns, and its loss on a batch."""
 
 
-class _Unconditioned(Conditioner):
-    def __init__(self, plain: nn.Module) -> None:
-        super().__init__()
-        self.base_model = plain
-
-    def solution(self, vector: Tensor) -> Solution:
-        return nullcontext
-
-    def frozen(self, vector: Tensor) -> nn.Module:
-        return self.base_model
-
-    def list_decaying_weights(self) -> list[nn.Parameter]:
-        return []
-
-
 def _one_solution(trainer: Trainer) -> Plain:
-    network, vector = _Unconditioned(trainer.problem.build_network()), trainer.method.vectors.detach()[:1]
+    network, vector = OneSolution(trainer.problem.build_network()), trainer.method.vectors.detach()[:1]
     accelerate(network.base_model, trainer.spec.training, trainer.device)
     return network, lambda batch: trainer.problem.compute_losses(network, vector, batch).sum()
 
 
-def _classifier(trainer: Trainer) -> Plain:
-    from gmooar.tabular.postprocessing.method import FairDecisionMethod
-
+def _scorer(trainer: Trainer) -> Plain:
     network, method = trainer.problem.build_network(), trainer.method
-    assert isinstance(method, FairDecisionMethod)
     return network, lambda batch: method.compute_scorer_loss(network, batch)
 
 
@@ -77,7 +58,7 @@ def _plain_lora(trainer: Trainer) -> Plain:
     return model, lambda batch: lora.likelihood_loss(model, [tokens for _, tokens in batch._examples])[0]
 
 
-_PLAIN = {"fair decision": _classifier, "fine-tuned encoder": _whole_encoder, "language model": _plain_lora}
+_PLAIN = {"fine-tuned encoder": _whole_encoder, "language model": _plain_lora}
 _BESIDE = {"fine-tuned encoder": "tuning all its weights", "language model": "plain LoRA's"}
 
 
@@ -85,7 +66,9 @@ def _compared(kind: str, tries: int, **training: bool) -> Ratio:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     trainer = kinds.trainer_for(kind, device=device, training={"steps": 10**5, **training})
     batches = trainer.problem.iterate_batches(trainer.spec.training.batch_size, 0, trainer.device, 0)
-    batches, (network, loss) = list(itertools.islice(batches, STEPS)), _PLAIN.get(kind, _one_solution)(trainer)
+    batches = list(itertools.islice(batches, STEPS))
+    has_scorer = hasattr(trainer.method, "compute_scorer_loss")  # a table's decision layer
+    network, loss = _PLAIN.get(kind, _scorer if has_scorer else _one_solution)(trainer)
     optimiser = torch.optim.AdamW([w for w in network.to(device).parameters() if w.requires_grad], 1e-4, fused=True)
 
     def ours(batch: Any, step: int) -> None:

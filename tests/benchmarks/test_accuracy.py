@@ -12,7 +12,6 @@ from gmooar.io.datasets import ReadOptions
 from gmooar.io.reading import read_table
 from tests.support import media, tables
 from tests.support.printed_tables import rows
-from tests.support.rules import all_tables_large
 
 pytestmark = pytest.mark.long
 
@@ -51,8 +50,7 @@ def test_encoders(shortened, monkeypatch, capsys, tmp_path):
     reviews.assign(**{"Recommended IND": 1 * (reviews.pop("liked") == "yes")}).to_csv(tmp_path / "reviews.csv")
     for part in (["frozen", "--seeds", "2"], ["fine-tuning"], ["reviews", "--file", str(tmp_path / "reviews.csv")]):
         monkeypatch.setattr(sys, "argv", ["benchmark", "--seeds", "1", "--images", "75", *part])
-        with all_tables_large():
-            encoders.main()
+        encoders.main()
     first, second, _, tuning, _, text, _ = rows(capsys.readouterr().out)
     assert (first["Encoded anything"], second["Encoded anything"]) == ("1", "0")
     assert float(first["Logistic regression"]) > 0.5 and float(text["Logistic regression's"]) > 0.7
