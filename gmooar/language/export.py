@@ -143,6 +143,8 @@ def build_adapter_files(
         own_template=own_template,
         plain_template=PLAIN_TEMPLATE,
         dropped_prefill=problem.stored.dropped_prefill,
+        opens_prompts=problem.stored.opens_prompts,
+        start_token=problem.format.start_token,
         end_tokens=sorted(problem.base.end_tokens | problem.format.find_end_tokens()),
         rank=rank,
         vllm_rank=next((allowed for allowed in _VLLM_RANKS if allowed >= rank), None),

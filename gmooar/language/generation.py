@@ -36,8 +36,7 @@ def generate_pieces(base: LanguageModel, text_format: Format, updates: Updates, 
         raise InputError("prompt", f"it {error}") from None
     if len(prompt) >= base.context:
         raise InputError("prompt", f"it has {len(prompt):,} tokens, and the model reads fewer than {base.context:,}")
-    opening = base.tokenizer.eos_token_id if base.tokenizer.bos_token_id is None else base.tokenizer.bos_token_id
-    return _generate(base, updates, request, prompt or [opening], base.end_tokens | text_format.find_end_tokens())
+    return _generate(base, updates, request, prompt, base.end_tokens | text_format.find_end_tokens())
 
 
 def _sample_token(logits: Tensor, temperature: float, generator: torch.Generator) -> int:

@@ -60,6 +60,8 @@ class Stored(BaseModel):
     """Text that the chat template ends a prompt with, but that the training examples lacked."""
     end_token: int | None = None
     """The token that ended the assistant's turn in training."""
+    opens_prompts: bool = False
+    """Whether a prompt that is text follows the start token, as the training examples did."""
 
 
 def _read_tokens(rows: list[Any]) -> list[Tokens]:
@@ -166,9 +168,13 @@ class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrained
     @property
     def format(self) -> Format:
         """The way in which prompts and answers become the base model's tokens."""
-        stored, date = self.stored, self.settings.date
         return Format(
-            self.base.tokenizer, stored.chat, date, dropped_prefill=stored.dropped_prefill, end_token=stored.end_token
+            self.base.tokenizer,
+            self.stored.chat,
+            self.settings.date,
+            dropped_prefill=self.stored.dropped_prefill,
+            end_token=self.stored.end_token,
+            opens_prompts=self.stored.opens_prompts,
         )
 
     @property

@@ -50,6 +50,17 @@ def _find_unlearned_prefill(text_format: Format, train: Mapping[int, list[Tokens
     return "" if min(shares) > 0.5 else text_format.tokenizer.decode(prefill[1:], clean_up_tokenization_spaces=False)
 
 
+def _find_added_start(text_format: Format, train: Mapping[int, list[Tokens]]) -> bool:
+    """Tell whether most of every objective's rows begin with a start token that the tokenizer does not add itself.
+
+    The adapters have then hardly seen a text without it, so a prompt needs it too.
+    """
+    if text_format.chat or text_format.first_design or text_format.tokenizer.encode(""):
+        return False
+    start = text_format.start_token
+    return all(np.mean([each.texts[0][0] == start for each in examples]) > 0.5 for examples in train.values())
+
+
 @dataclass(frozen=True)
 class CorpusSource:
     """A corpus that is split but not yet tokenized.
@@ -110,6 +121,7 @@ class CorpusSource:
             design_version=spec.design_version,
             dropped_prefill=_find_unlearned_prefill(text_format, tokens["train"]) if finds_turns else "",
             end_token=text_format.training_template.find_end_token() if finds_turns else None,
+            opens_prompts=_find_added_start(text_format, tokens["train"]),
         )
         recorded = {**settings, "base": used, "date": date}
         return LanguageProblem(spec, stored, tokens, base).configure(recorded)

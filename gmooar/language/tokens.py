@@ -39,8 +39,9 @@ class Format:
         date: The day that the chat template prints as today. The default is the real one.
         dropped_prefill: Text that the chat template ends a prompt with, but that the training examples lacked.
         end_token: The token that ends the assistant's turn in training. By default, it is the template's own.
-        first_design: Whether to learn a chat's last message alone, as the model's own template writes it, and to cut a
-            pair wherever it differs. A run that began under those rules keeps them.
+        opens_prompts: Whether a prompt that is text follows the start token, as the training examples did.
+        first_design: Whether to learn a chat's last message alone, as the model's own template writes it, to cut a pair
+            wherever it differs, and to add no start token. A run that began under those rules keeps them.
     """
 
     tokenizer: Any
@@ -48,7 +49,13 @@ class Format:
     date: datetime.date | None = None
     dropped_prefill: str = ""
     end_token: int | None = None
+    opens_prompts: bool = False
     first_design: bool = False
+
+    @property
+    def start_token(self) -> int:
+        """The token that stands for an empty prompt: BOS, or else the end-of-text token, which separates texts."""
+        return self.tokenizer.eos_token_id if self.tokenizer.bos_token_id is None else self.tokenizer.bos_token_id
 
     @cached_property
     def _prompt_template(self) -> ChatTemplate:
@@ -68,11 +75,20 @@ class Format:
         return set() if token is None else {token}
 
     def encode_prompt(self, prompt: str | Chat) -> list[int]:
-        """Return the token ids of `prompt`, up to where the answer starts.
+        """Return the token ids of `prompt`, up to where the answer starts. An empty prompt is the start token.
 
         Raises:
             InvalidCellError: If the model's chat template refuses the messages.
         """
+        tokens = self._tokenize_prompt(prompt)
+        if (self.opens_prompts and not self._is_chat(prompt)) or not tokens:
+            return self._add_start_token(tokens)
+        return tokens
+
+    def _add_start_token(self, tokens: list[int]) -> list[int]:
+        return tokens if tokens[:1] == [self.start_token] else [self.start_token, *tokens]
+
+    def _tokenize_prompt(self, prompt: str | Chat) -> list[int]:
         if self._is_chat(prompt):
             return self._prompt_template.encode(as_chat(prompt), as_prompt=True, without_suffix=self.dropped_prefill)
         return self.tokenizer.encode(prompt, verbose=False)
@@ -99,9 +115,12 @@ class Format:
             texts = [self._encode_text(str(example.prompt), answer) for answer in example.answers]
         # Tokens can merge across the prompt's end, so only those that the texts still start with count as given.
         # For a pair with no prompt, the given tokens are the common prefix of its texts.
-        prompts = [self.encode_prompt(example.prompt)] if example.prompt or len(texts) == 1 else []
+        prompts = [self._tokenize_prompt(example.prompt)] if example.prompt or len(texts) == 1 else []
+        given = count_common_prefix([*prompts, *texts])
+        if not given and not self.first_design:  # or else nothing would predict the first token
+            texts, given = [self._add_start_token(text) for text in texts], 1
         head = int(texts[0][0] == self.tokenizer.bos_token_id)
-        return self._cut([np.array(text) for text in texts], count_common_prefix([*prompts, *texts]), head, max_tokens)
+        return self._cut([np.array(text) for text in texts], given, head, max_tokens)
 
     def _count_tokens(self, text: str) -> int:
         return len(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
