@@ -17,7 +17,7 @@ from gmooar.runtime import devices
 from gmooar.runtime.launching import init_distributed
 from gmooar.runtime.processes import Processes
 from gmooar.runtime.progress import Bar
-from gmooar.schema.base import Conditioning, MethodSpec, Preset
+from gmooar.schema.base import Conditioning, MethodSpec, Preset, UploadSpec
 from gmooar.schema.memory import explain_out_of_memory
 from gmooar.schema.results import Snapshot, Step
 from gmooar.schema.run import STEPS_ITSELF, RunSpec
@@ -84,6 +84,7 @@ def fit(
     Args:
         problem: What to train on: a `Problem`, `FunctionProblem` or `TableProblem`, the name of a registered problem
             such as "adult", or a dict with that name as its `kind`, such as `{"kind": "maf1", "objectives": 3}`.
+            A dict's `dataset` may be a path or a DataFrame.
         method: The method's name, a dict with that name as its `kind` and the method's options, or a `MethodSpec`.
             "gmooar-u" spreads the solutions evenly, and "gmooar-hv" maximizes their hypervolume.
         name: The run's name, which the report and the dashboard show. The default is the problem's title.
@@ -143,9 +144,15 @@ def fit(
         FitWarning: For each thing that may mislead: about the data before training, and about the front after it.
     """
     problem_spec: Any = {"kind": problem} if isinstance(problem, str) else problem
-    table, own_problem = None, None
+    table, own_problem, frame = None, None, None
     if isinstance(problem, Fittable):
         problem_spec, table, own_problem = problem.to_run_inputs()
+    elif isinstance(problem, Mapping):
+        problem_spec = {
+            key: os.fspath(each) if isinstance(each, os.PathLike) else each for key, each in problem.items()
+        }
+        if hasattr(problem.get("dataset"), "columns"):
+            frame, problem_spec["dataset"] = problem["dataset"], "a DataFrame"
     parts = OwnParts(
         optimiser=None if isinstance(optimizer, str) else optimizer,
         scheduler=None if isinstance(scheduler, str) else scheduler,
@@ -187,6 +194,10 @@ def fit(
     )
     if parts != OwnParts() and not spec.method.is_built_in:
         raise InputError("optimizer" if parts.optimiser else "scheduler", STEPS_ITSELF)
+    if frame is not None:
+        if not isinstance(spec.problem, UploadSpec):
+            raise InputError(("problem", "dataset"), "this kind of problem takes no DataFrame")
+        table = spec.problem.read_table(frame)
     return fit_spec(
         spec,
         table,

@@ -132,8 +132,8 @@ class LanguageModelSpec(UploadSpec):
         None,
         ge=2,
         le=limits.TEXTS,
-        description="The rows of each objective for validation, and as many again for test. By default 100 to 256, or"
-        " a fifth of a small file.",
+        description="The rows of each objective for validation, and as many again for test. By default 100, but"
+        " a fifth of under 500 rows, and 4% of over 2,500, up to 256.",
     )
     split_seed: Seed = Field(0, description="Apart from the run's seed, so that runs with other seeds share a split.")
     _design_version: int = PrivateAttr(DESIGN_VERSION)

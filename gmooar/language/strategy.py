@@ -37,6 +37,7 @@ class PerTextStrategy(StepStrategy):
         super().__init__(settings, context)
         self.normalizer = build_normalizer(settings.per_objective, self.device)
         self._prober = Prober(self.problem, self.network, self.references)
+        self._last_losses = torch.empty(0)
 
     def moves_vectors(self, step: int) -> bool:
         """Return whether `step` is one of the few at which the reference vectors move."""
@@ -79,12 +80,18 @@ class PerTextStrategy(StepStrategy):
         """
         mean_chances = self._compute_chances(batch, self._build_pool()).mean(dim=1)
         ratios = self._compute_chances(batch, vectors).diagonal() / mean_chances
-        return self.problem.compute_row_losses(self.network, vectors, batch) / ratios[:, None]
+        losses = self.problem.compute_row_losses(self.network, vectors, batch)
+        self._last_losses = losses.detach()
+        return losses / ratios[:, None]
 
     def compute_loss(self, batch: Texts, vectors: Tensor, step: int) -> tuple[Tensor, Tensor]:
         """Return the mean of the texts' weighted sums, in the losses' own units, and the texts' points."""
-        points = self.normalizer(self.compute_text_losses(batch, vectors))
-        return weighted_sum(points, self.compute_weights(vectors) * self.normalizer.range).mean(), points
+        losses = self.compute_text_losses(batch, vectors)
+        return weighted_sum(losses, self.compute_weights(vectors)).mean(), self.normalizer(losses)
+
+    def to_losses(self, points: Tensor) -> Tensor:
+        """Return the losses of the last batch, whose `points` also hold the weights of importance sampling."""
+        return self._last_losses
 
     def get_reference_point(self) -> Tensor:
         """Return the fixed normalized reference point of the settings."""

@@ -21,6 +21,7 @@ from gmooar.schema.pretrained import PretrainedBytes, require_offered
 
 if TYPE_CHECKING:
     from gmooar.io.table import Table
+    from gmooar.io.table_data import TableData
     from gmooar.runtime.hub import ModelFiles
     from gmooar.schema.defaults import DataFacts, Defaults
     from gmooar.schema.region import Region
@@ -293,17 +294,18 @@ class UploadSpec(ProblemSpec):
         """The user's table: an id on a server, a path elsewhere."""
         return self.dataset
 
-    def read_table(self) -> "Table":
-        """Read the table from the paths that the spec names.
+    def read_table(self, data: "TableData | None" = None) -> "Table":
+        """Read the table from the paths that the spec names, or from `data` in the place of its `dataset`.
 
         Raises:
             InputError: If a file is missing, or is not a table.
         """
         from gmooar.io.reading import read_tables, read_verbatim, to_table_file
 
+        data = self.dataset if data is None else data
         if self.verbatim:
-            return read_verbatim(to_table_file(self.dataset, self.read))
-        return read_tables(self.dataset, self.test_dataset_name, self.read)
+            return read_verbatim(to_table_file(data, self.read))
+        return read_tables(data, self.test_dataset_name, self.read)
 
 
 def require_unique_names(names: Iterable[str]) -> None:

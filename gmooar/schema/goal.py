@@ -95,7 +95,9 @@ class Selection(BaseModel):
     warnings: list[str] = Field(description="What to know before relying on the choice.")
     bounds: dict[str, float] = Field({}, description="The confidence bound at `point` of each limited key with one.")
     band: dict[str, list[float]] = Field(
-        {}, description="For each key of `bounds`, the bound at each point of the model's curve."
+        {},
+        description="On a table, for each key of `bounds`, the bound at each point of the model's curve. It is empty "
+        "for other kinds of problem.",
     )
     guarantee: str | None = Field(None, description="What is promised, and on what assumption, if anything is.")
 

@@ -105,7 +105,10 @@ class Step(BaseModel):
     """What one update of the weights saw, on its last batch."""
 
     step: int = Field(description="The number of updates so far, with this one.")
-    loss: float = Field(description="The one number that the update lowered, at the method's own scale.")
+    loss: float = Field(
+        description="The one number that the update lowered, at the method's own scale. A method that normalizes the "
+        "objectives can make it negative, so follow progress by `losses`."
+    )
     losses: dict[str, float] = Field(
         description="By objective, with the user's signs: the mean over the preferences that the batch trained. "
         "It is empty for a method that does not train on the objectives themselves."

@@ -37,12 +37,23 @@ def _list_model_files(folder: Path) -> Collection[str]:
     return ()
 
 
+def _refuse_adapter(folder: Path) -> None:
+    """Raise InputError if a `folder` holds an exported adapter and no saved model."""
+    if (folder / "adapter_config.json").is_file() and not (folder / MANIFEST_FILE).exists():
+        raise InputError(
+            "model",
+            "its folder holds a PEFT adapter, which is one solution: load it with "
+            "`peft.PeftModel.from_pretrained(base, folder)`. For the whole slider, give a folder from `model.save`",
+        )
+
+
 def read_manifest(folder: Path) -> Manifest:
     """Read the `model.json` in a `folder`.
 
     Raises:
         InputError: If the folder has none that can be read.
     """
+    _refuse_adapter(folder)
     try:
         return Manifest.read(read_committed(folder, MANIFEST_FILE))
     except InputError:
@@ -55,6 +66,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 def read_model(folder: Path) -> dict[str, bytes]:
     """Read the files of the model in a `folder`, by name: all from one save, even while another process saves."""
+    _refuse_adapter(folder)
     while True:
         manifest = read_committed(folder, MANIFEST_FILE)
         try:

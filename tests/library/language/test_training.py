@@ -4,6 +4,7 @@ import gc
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.torch
 import torch
@@ -231,3 +232,24 @@ def test_on_a_simulated_gpu_the_base_is_in_bfloat16_and_the_adapters_are_not(tin
         there = model.evaluate([0.9, 0.1]).objectives
         model.save(tmp_path, include_data=True)
     assert there[0] < 0.5 and gmooar.load(tmp_path).evaluate([0.9, 0.1]).objectives == pytest.approx(there, abs=0.02)
+
+
+def test_on_step_reports_the_batchs_own_losses(tiny_models, texts):
+    problem, steps = language.problem(tiny_models["gpt2"], texts, [language.PREFER, language.STAY]), []
+    gmooar.fit(problem, steps=20, learning_rate=1e-9, on_step=steps.append, progress=False)
+    assert all(step.losses == pytest.approx({"cats": np.log(2), "base": 0}, abs=1e-3) for step in steps)
+    assert len(steps) == 20 and all(step.loss > 0 for step in steps)
+
+
+def test_a_dataframe_or_a_path_is_a_dataset_as_its_file_is(tiny_models, texts, tmp_path):
+    problem, frame = language.problem(tiny_models["gpt2"], texts), pd.DataFrame(language.rows())
+    from_path, from_frame = (gmooar.fit(problem | {"dataset": data}, steps=1, solutions=2) for data in (texts, frame))
+    assert from_frame.front("test") == from_path.front("test")
+    from_frame.save(tmp_path)
+    assert gmooar.load(tmp_path, data=frame).has_data
+
+
+def test_loading_an_adapter_as_a_model_says_what_it_is(preferring, tmp_path):
+    preferring.save_adapter(tmp_path, PREFERENCE)
+    with pytest.raises(gmooar.InputError, match=r"holds a PEFT adapter.*PeftModel\.from_pretrained"):
+        gmooar.load(tmp_path)
