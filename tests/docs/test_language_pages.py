@@ -5,7 +5,15 @@ import sys
 
 import pytest
 
+from gmooar.language.spec import LanguageModelSpec, PreferSpec, StaySpec
 from tests.support.docs import block, run
+
+
+def test_the_objectives_of_preference_pairs():
+    names = {}
+    exec(block("docs/reference/language-models.md", "python"), names)
+    spec = LanguageModelSpec(model="any", dataset="pairs.csv", objectives=names["objectives"])
+    assert [type(objective) for objective in spec.objectives] == [PreferSpec, StaySpec]
 
 
 @pytest.mark.long
