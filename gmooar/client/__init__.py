@@ -14,7 +14,8 @@ class Client(DatasetRoutes, PublishingRoutes, QueryRoutes, ShippingRoutes):
     """A connection to a gmooar server, with a typed method for each of its routes.
 
     A method that `Model` has too takes the run's id and then the same arguments, so `model.predict(rows, preference=p)`
-    becomes `client.predict(run.id, rows, preference=p)`.
+    becomes `client.predict(run.id, rows, preference=p).predictions`. That is a field of a record, which also holds the
+    warnings. Wherever an id is taken, so is the record that has it, such as the run itself.
 
     Runs, datasets, sweeps and pins are named by their ids. A preference is a list or a dict, as `Model` takes it.
     Every method that makes a request raises `ApiError` if the server refuses it or cannot be reached.

@@ -12,7 +12,7 @@ from urllib.parse import quote
 import httpx
 from pydantic import BaseModel
 
-from gmooar.errors import format_loc
+from gmooar.errors import InputError, format_loc
 from gmooar.io.datasets import OptionsLike, ReadOptions
 from gmooar.schema.catalog import Catalog
 from gmooar.schema.goal import GoalLike
@@ -50,9 +50,21 @@ class ApiError(Exception):
         super().__init__("; ".join(f"{field}: {cause}" if field else cause for field, cause in self.faults.items()))
 
 
+def get_id(record: object) -> str:
+    """Return the id of a `record`, such as a run or a dataset. An id itself is returned as it is.
+
+    Raises:
+        InputError: If it is neither.
+    """
+    found = getattr(record, "id", record)
+    if not isinstance(found, str):
+        raise InputError("id", f"give the id that the server returned, such as `run.id`, not a {type(record).__name__}")
+    return found
+
+
 def make_path(*parts: str) -> str:
-    """Join `parts` into a URL's path, escaping each."""
-    return "".join(f"/{quote(part, safe='')}" for part in parts)
+    """Join `parts` into a URL's path, escaping each. A record stands for its id."""
+    return "".join(f"/{quote(get_id(part), safe='')}" for part in parts)
 
 
 def make_options_form(options: OptionsLike | None) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """The client's methods for uploaded files."""
 
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,19 +17,23 @@ class DatasetRoutes(Connection):
     """Uploads, lists and deletes datasets."""
 
     def upload(
-        self, file: str | Path, data: "bytes | pd.DataFrame | None" = None, options: OptionsLike | None = None
+        self,
+        file: "str | Path | pd.DataFrame",
+        data: "bytes | pd.DataFrame | None" = None,
+        options: OptionsLike | None = None,
     ) -> Dataset:
         """Upload a table or a folder of images as a dataset.
 
         Args:
-            file: The path of the file or folder. With `data`, it only gives the dataset its name.
+            file: A DataFrame, or the path of a file or folder. With `data`, it only gives the dataset its name.
             data: A DataFrame or a file's bytes, to upload in place of the file.
             options: How to read the file, such as its `sheet` or `encoding`.
 
         Returns:
             The dataset, with its columns, its warnings, and the `id` by which a spec names it.
         """
-        part = (Path(file).name, to_file_bytes(file if data is None else data))
+        name = Path(file).name if isinstance(file, str | PathLike) else "table"
+        part = (name, to_file_bytes(file if data is None else data))
         response = self._send("POST", "/datasets", files={"file": part}, data=make_options_form(options))
         return Dataset.model_validate_json(response.content)
 

@@ -71,7 +71,7 @@ class QueryRoutes(Connection):
         return self._post(Page[Picture], make_path("runs", run, "pictures"), body).items
 
     def predict(self, run: str, inputs: Any = None, *, preference: Preference) -> Predictions:
-        """Run the solution of a preference on some rows, as `Model.predict` does.
+        """Run the solution of a preference on some rows. Unlike `Model.predict`, it returns a record, not a list.
 
         Args:
             run: The id of a finished run.
@@ -81,7 +81,9 @@ class QueryRoutes(Connection):
             preference: A position on the slider, or loss weights by name.
 
         Returns:
-            The normalized preference, a prediction for each row, and any warnings about the columns.
+            A record whose `predictions` has a dict for each row, beside the normalized `preference` and any `warnings`
+            about the columns. A table's dicts are those of `TableModel.predict`, by objective. A network's are keyed by
+            its outputs' names, and not by objective.
         """
         body = {"preference": preference, "inputs": self._to_rows(run, inputs)}
         return self._post(Predictions, make_path("runs", run, "predict"), body)

@@ -1,12 +1,14 @@
 """The client's methods for runs and sweeps."""
 
+import json
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic import PrivateAttr
 
-from gmooar.client.connection import Connection, make_path
+from gmooar.client.connection import Connection, get_id, make_path
+from gmooar.errors import InputError
 from gmooar.runtime.progress import Bar
 from gmooar.schema.comparison import Comparison
 from gmooar.schema.results import Split
@@ -20,6 +22,21 @@ from gmooar.schema.service import (
     Status,
     SubmittedSweep,
 )
+
+
+def _require_json(spec: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return a `spec` as it is, or raise InputError if it holds an object that cannot be sent, such as a problem."""
+
+    def refuse(value: object) -> None:
+        raise InputError(
+            "spec",
+            f"a server takes a dict of JSON values, not a {type(value).__name__}. For a table, `upload` it and give "
+            '`{"problem": {"kind": "table", "dataset": dataset.id, "objectives": [...]}}`. To show a model that you '
+            "train here, `publish` it",
+        )
+
+    json.dumps(spec, default=refuse)
+    return spec
 
 
 class SubmittedRun(Run):
@@ -64,7 +81,7 @@ class RunRoutes(Connection):
         Returns:
             The spec with its defaults filled in, any warnings, and the groups of each fairness objective.
         """
-        return self._post(Checked, "/runs/check", spec)
+        return self._post(Checked, "/runs/check", _require_json(spec))
 
     def _bind(self, run: SubmittedRun) -> SubmittedRun:
         run._client = self
@@ -80,7 +97,7 @@ class RunRoutes(Connection):
         Returns:
             The queued run. Call its `wait` to wait for the end.
         """
-        return self._bind(self._post(SubmittedRun, "/runs", spec, idempotency_key))
+        return self._bind(self._post(SubmittedRun, "/runs", _require_json(spec), idempotency_key))
 
     def resume(self, run: str) -> SubmittedRun:
         """Queue the cancelled or failed run whose id is `run`, to continue from its last checkpoint."""
@@ -97,7 +114,7 @@ class RunRoutes(Connection):
         Returns:
             The sweep's id and its runs.
         """
-        return self._post(SubmittedSweep, "/sweeps", sweep, idempotency_key)
+        return self._post(SubmittedSweep, "/sweeps", _require_json(sweep), idempotency_key)
 
     def check_sweep(self, sweep: Mapping[str, Any]) -> list[Checked]:
         """Validate a grid of runs without queuing it.
@@ -108,7 +125,7 @@ class RunRoutes(Connection):
         Returns:
             For each of its runs, what `check` returns.
         """
-        return self._post(Page[Checked], "/sweeps/check", sweep).items
+        return self._post(Page[Checked], "/sweeps/check", _require_json(sweep)).items
 
     def cancel_sweep(self, sweep: str) -> SubmittedSweep:
         """Cancel the queued and running runs of the sweep whose id is `sweep`."""
@@ -129,7 +146,9 @@ class RunRoutes(Connection):
         Returns:
             One variant for each group of runs, with its means and confidence intervals.
         """
-        return self._get(Comparison, "/compare", runs=",".join(runs), sweep=sweep, split=split)
+        return self._get(
+            Comparison, "/compare", runs=",".join(map(get_id, runs)), sweep=sweep and get_id(sweep), split=split
+        )
 
     def runs(
         self,
@@ -151,7 +170,14 @@ class RunRoutes(Connection):
             sweep: If given, only the runs of the sweep with this id are listed.
         """
         return self._get(
-            Page[Run], "/runs", status=status, search=search, order=order, limit=limit, offset=offset, sweep=sweep
+            Page[Run],
+            "/runs",
+            status=status,
+            search=search,
+            order=order,
+            limit=limit,
+            offset=offset,
+            sweep=sweep and get_id(sweep),
         )
 
     def run(self, run: str) -> SubmittedRun:

@@ -14,6 +14,7 @@ from gmooar.schema.display import ShortTable
 from gmooar.schema.loss_weights import WeightRanges
 from gmooar.schema.preference import (
     Preference,
+    describe_preference,
     find_preference,
     format_weight,
     format_weights,
@@ -31,6 +32,7 @@ Matrix = list[list[float]]
 
 _MOST_WEIGHTS_SHOWN = 5
 _SHOWN_NUMBERS = 6
+_AT_AN_END = 0.9  # one objective's share of a position
 
 Prediction = dict[str, dict[str, Any]]
 """By objective: `{"value"}`, or `{"label", "probabilities"}` with a `"score"` if a class is favourable."""
@@ -343,7 +345,8 @@ class Summary(BaseModel):
             InputError: If the preference is invalid.
 
         Warns:
-            OutOfRangeWarning: If the model was not trained for the loss weights in a dict.
+            OutOfRangeWarning: If the model was not trained for the loss weights in a dict, or they lie beyond every
+                slope of a table's front.
         """
         position, fault = self.find_preference(preference)
         if fault:
@@ -358,8 +361,34 @@ class Summary(BaseModel):
             return normalize_preference(preference, names), None
         found, fault = find_preference(list_weights(preference, names, self.weight_map), names, self.weight_map)
         # A stored point's own weights must give that very point, whatever was lost in rounding.
-        stored = (point.preference for point in (*self.validation.points, *self.curve))
-        return next((list(each) for each in stored if math.dist(each, found) < 1e-9), found), fault
+        stored = (*self.validation.points, *self.curve)
+        same = next((point for point in stored if math.dist(point.preference, found) < 1e-9), None)
+        if fault is None and self.description.inputs == "rows":
+            fault = self._explain_weights_beyond_front(self.to_weights(preference), found, same)
+        return found if same is None else list(same.preference), fault
+
+    def _explain_weights_beyond_front(
+        self, weights: dict[str, float], position: list[float], stored: Point | None
+    ) -> str | None:
+        """Say so if `weights` lie beyond every slope of the front, and their `position` is at its end.
+
+        A table's losses differ so much in scale that a position which is mistaken for weights often does that. The
+        own weights of the `stored` point at that position, if there is one, are no mistake.
+        """
+        if stored is not None and stored.weights == weights:
+            return None
+        front = [point for point in self.curve if not point.dominated]
+        index = position.index(max(position))
+        if not front or position[index] < _AT_AN_END or not all(weights.values()):  # a zero asks for an end
+            return None
+        least = min(front, key=lambda point: sum(map(operator.mul, weights.values(), point.objectives)))
+        is_end = least.objectives[index] == min(point.objectives[index] for point in front)
+        if not is_end and position[index] <= max(point.preference[index] for point in front):
+            return None
+        return (
+            f"The loss weights {format_weights(weights)} lie beyond every slope of the front, so they give its end, at "
+            f"the position {describe_preference(position)}. A dict is loss weights: for a position, give a list."
+        )
 
     @property
     def pretrained_models(self) -> list[UsedModel]:

@@ -86,7 +86,9 @@ class Predictions(BaseModel):
     """One solution's predictions for some inputs."""
 
     preference: list[float] = Field(description="The position of the slider that answered.")
-    predictions: list[Prediction] = Field(description="One prediction for each input, by objective.")
+    predictions: list[Prediction] = Field(
+        description="One prediction for each input: by objective for a table, and by output for a network."
+    )
     warnings: list[str] = Field([], description="Columns that are blank throughout, or seem to be in another unit.")
 
 

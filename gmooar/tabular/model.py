@@ -42,6 +42,10 @@ _FIGURES_FILE = "figures.json"
 class TableModel(ExportableModel):
     """A model of a table, which also explains, audits and moves its thresholds.
 
+    A preference that is a list is a position on the slider, with one number for each objective: pass a point's
+    `preference` as it is. A dict by name is loss weights in the losses' own units, as in a point's `weights`, so the
+    same numbers mean another model. Weights beyond every slope of the front give its end, and an `OutOfRangeWarning`.
+
     `evidence`, `importances`, `reasons` and `report` need the validation and test rows, and raise MissingDataError
     if the model was loaded without them.
     """
@@ -69,7 +73,7 @@ class TableModel(ExportableModel):
         Args:
             inputs: A DataFrame, an array in the table's column order, or dicts from column to cell. No label is needed.
                 An image cell holds a file's bytes or base64, a `Path` or a Pillow image.
-            preference: One weight for each objective.
+            preference: A list, which is a position on the slider, or a dict of loss weights by name.
 
         Returns:
             A list with a dict for each row, by objective. A regression's entry has a `value`. A classification's has
@@ -117,12 +121,13 @@ class TableModel(ExportableModel):
 
         Args:
             data: A DataFrame, a path or a file's bytes.
-            preference: One weight for each objective.
+            preference: A list, which is a position on the slider, or a dict of loss weights by name.
             options: How to read the file.
             keep_format: Whether a text file's cells stay as they are, and its separator and decimal mark are used.
             reasons: How many of each row's main reasons to add, each with its effect, between the `baseline` and the
                 `other effects`. A declined row gets only those that counted against it. If none did beside the typical
-                rows, it is compared with selected rows instead.
+                rows, it is compared with selected rows instead. The effects are on the score that decides, so they
+                include any shift for fairness.
 
         Returns:
             The file's bytes as `csv`, and the `warnings` that `predict` would raise.
@@ -168,7 +173,7 @@ class TableModel(ExportableModel):
         intervals, or normal ones from 2,000 rows. A gap's interval covers every pair of groups, so it can include 0.
 
         Args:
-            preference: One weight for each objective.
+            preference: A list, which is a position on the slider, or a dict of loss weights by name.
             split: The rows to measure on.
             examples: The most rows to give. First come those whose decision differs from the most accurate model's.
             against: A preference to compare decisions with, in place of the most accurate model.
@@ -186,7 +191,7 @@ class TableModel(ExportableModel):
         The mean is over up to 1,024 validation rows. An image or a text counts as one column.
 
         Args:
-            preference: One weight for each objective.
+            preference: A list, which is a position on the slider, or a dict of loss weights by name.
 
         Returns:
             The importances at that preference, in the most accurate solution and, with two objectives, along the curve.
@@ -201,9 +206,13 @@ class TableModel(ExportableModel):
         the baseline, which is the mean score of 32 typical validation rows. The score is that of the favourable class.
         Without one, it is that of the second of two classes, or of the likeliest of more.
 
+        A fair decision's score is adjusted to narrow a gap, and is no probability. Its `effects` include each column's
+        part in that shift, so a column can count against a row whose probability it raises. `effects_without_shift`
+        has the effects on the probability alone.
+
         Args:
             inputs: Rows, as `predict` takes them.
-            preference: One weight for each objective.
+            preference: A list, which is a position on the slider, or a dict of loss weights by name.
         """
         rows = self._require_rows("reasons").encode(inputs)
         return self._explainer.compute_reasons(self._normalize(preference), rows)
@@ -256,7 +265,7 @@ class TableModel(ExportableModel):
         """Return one solution as ONNX or, with `slider`, all of them. The preprocessing and encoders are inside.
 
         Args:
-            preference: One weight for each objective.
+            preference: A list, which is a position on the slider, or a dict of loss weights by name.
             slider: Whether the graph takes the preference as one more input, `preference`: float32, with one number
                 for each objective. It is checked against `predict` at ten preferences and the corners, to 1e-4.
 

@@ -83,7 +83,7 @@ def test_ship_with_a_confidence_writes_only_what_it_can_promise(folder, tmp_path
     ("spec", "message"),
     [
         ("{", "Invalid JSON"),
-        (QUICK | {"sede": 1}, "sede: Extra inputs"),
+        (QUICK | {"sede": 1}, "sede: there is no such field: did you mean `seed`?"),
         ({"problem": tables.problem()}, "No such file"),
     ],
 )

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import gmooar
+from gmooar.errors import OutOfRangeWarning
 from gmooar.schema.preference import format_preference, parse_preference
 from gmooar.schema.scaled_weights import estimate_weights
 
@@ -48,6 +49,18 @@ def test_a_points_weights_give_that_point_back(model):
 def test_bad_weights_are_refused_by_name(model, weights, cause):
     with pytest.raises(gmooar.InputError, match=cause):
         model.predict(preference=weights)
+
+
+def test_a_table_warns_of_weights_beyond_every_slope_of_its_front(fair_model):
+    summary = fair_model.summary
+    with pytest.warns(OutOfRangeWarning, match="beyond every slope .* for a position, give a list"):
+        summary.to_preference({"approved": 1, "fairness": 1e9})
+    meant = [
+        {"approved": 0, "fairness": 1},
+        summary.to_weights([0.41, 0.59]),
+        *(each.weights for each in summary.curve),
+    ]
+    assert [summary.find_preference(weights)[1] for weights in meant] == [None] * len(meant)
 
 
 def test_the_estimate_recovers_the_units_of_a_weighted_sum():

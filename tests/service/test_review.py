@@ -5,6 +5,8 @@ import json
 import pytest
 
 import gmooar
+from gmooar.schema.goal import Goal
+from gmooar_dashboard.pages.run import moves
 from tests.support import tables
 
 GOAL = {"maximize": "approved.auc", "at_most": {"fairness.gap": 0.2}}
@@ -25,6 +27,36 @@ def test_what_does_not_fit_is_refused_before_anything_is_queued(server, loans):
         (fault,) = response.json()["detail"]
         assert (response.status_code, fault["loc"][2:]) == (422, field) and cause in fault["msg"]
     assert server.client.runs().total == before
+
+
+def test_the_client_takes_a_record_or_a_dataframe_and_explains_what_it_cannot_send(server, loans_run, loans):
+    client = server.client
+    assert client.select(loans_run, **GOAL) == client.select(loans_run.id, **GOAL)
+    dataset = client.upload(loans.head(200))
+    assert client.dataset(dataset) == dataset
+    client.delete_dataset(dataset)
+    with pytest.raises(gmooar.InputError, match="give the id"):
+        client.run(7)
+    problem = gmooar.TableProblem(loans.head(200), [tables.APPROVED, tables.BY_SEX])
+    for spec in (problem, {"problem": problem}):
+        with pytest.raises(gmooar.InputError, match=r"not a TableProblem\. For a table, `upload` it"):
+            client.submit(spec)
+
+
+def test_a_mistaken_goal_is_refused_and_a_kept_one_is_left_out(server, loans_run, monkeypatch):
+    client, goal = server.client, Goal(at_most={"fairness.gap": 5})
+    with pytest.raises(gmooar.ApiError, match=r"at_most: .* write 0\.05"):
+        client.select(loans_run.id, **dict(goal))
+    monkeypatch.setattr(moves, "get_client", lambda _: client)
+    move, notes = moves.restore(loans_run.id, client.summary(loans_run.id), [0.5, 0.5], goal)
+    assert move["preference"] == [0.5, 0.5] and "goal" not in move and "is refused" in str(notes)
+
+
+def test_an_unknown_field_is_refused_with_the_nearest_name(server):
+    task = {key.replace("favourable", "favorable"): value for key, value in tables.APPROVED.items()}
+    spec = {"problem": {"kind": "table", "dataset": "any", "objectives": [task, tables.BY_SEX]}}
+    with pytest.raises(gmooar.ApiError, match=r"favorable: there is no such field: did you mean `favourable`\?"):
+        server.client.check(spec)
 
 
 def test_every_answer_at_a_moved_cut_off_is_the_librarys(server, loans_run, loans, tmp_path):

@@ -36,7 +36,7 @@ def test_a_preference_is_scaled_for_the_caller(server, run):
         ('{"problem": {"kind": "dtlz2", "objectives": 41}}', "problem.objectives", "40"),
         ('{"problem": {"kind": "dtlz2", "colour": 1}}', "problem.colour", "not permitted"),
         ('{"problem": {"kind": "table", "dataset": "/etc/passwd"}}', "problem.objectives", "required"),
-        (f'{{{DTLZ2}, "sede": 1}}', "sede", "not permitted"),
+        (f'{{{DTLZ2}, "sede": 1}}', "sede", "did you mean `seed`?"),
         (f'{{{DTLZ2}, "name": "a\\u0000"}}', "name", "NUL"),
         (f'{{{DTLZ2}, "name": "\\ud800"}}', "name", "half of a character"),
         (f'{{{DTLZ2}, "seed": 2147483648}}', "seed", "2147483647"),

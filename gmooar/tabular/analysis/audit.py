@@ -1,5 +1,6 @@
 """A chosen model on a later file: its evidence, its limits, and how the columns have drifted."""
 
+import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -38,6 +39,10 @@ if TYPE_CHECKING:
     from gmooar.core.conditioned_model import ConditionedModel
 
 _EXAMPLES = 10
+_TRAINING_TABLE = (
+    "This is the table that the model was trained and chosen on, so its figures flatter the model, and a limit that "
+    "holds here says nothing about new rows. Audit a later file."
+)
 
 
 class Baseline(NamedTuple):
@@ -98,6 +103,7 @@ def audit_file(
     measures = _get_known_measures(problem, point, evidence)
     checks = [_check_limit(limit, measures, evidence) for limit in limits]
     evidence.warnings[:0] = [
+        *([_TRAINING_TABLE] if _is_training_table(problem, file, len(rows)) else []),
         *later.warnings,
         *encoding_warnings,
         *stray_warnings,
@@ -264,6 +270,24 @@ def _check_limit(limit: Limit, measures: dict[str, float], evidence: RowsEvidenc
     verdict = f"{'Holds' if holds else 'Broken'}: {limit}. It is {limit.metric.format(value)}"
     verdict += ", which is within chance of the limit." if within_chance else "."
     return LimitCheck(key=key, value=value, holds=holds, within_chance=within_chance, verdict=verdict)
+
+
+def _is_training_table(problem: TabularProblem, file: TableFile, row_count: int) -> bool:
+    """Tell whether a file is the training file, or has the same rows in another format."""
+    trained_on, sizes = problem.statistics.profile, problem.fitted.rows
+    sheet, training_sheet = file.options.sheet, trained_on.options.sheet
+    if trained_on.sha256 is None or (sheet and training_sheet and sheet != training_sheet):
+        return False
+    if hashlib.sha256(file.data).hexdigest() == trained_on.sha256:
+        return True
+    # Splitting the file as training did takes time, so only one of the very same size is tried.
+    if row_count != sum(sizes.values()) - (sizes["validation"] if problem.is_cross_fitted else 0):
+        return False
+    try:
+        problem.with_data(problem.fitted.spec, file.data, None)
+    except InputError:
+        return False
+    return True
 
 
 def _warn_of_missing_data(problem: TabularProblem, later: AppendedTable) -> list[str]:

@@ -78,10 +78,10 @@ class Explainer:
         drawn = torch.searchsorted(weights.cumsum(0), even_steps)
         return inputs[drawn[torch.randperm(_SAMPLE_ROWS, generator=_make_generator())]]
 
-    def _compute_scores(self, vectors: Tensor, inputs: Tensor) -> list[Tensor]:
-        """Return each task's scores, shape (vectors, rows, scores)."""
+    def _compute_scores(self, vectors: Tensor, inputs: Tensor, tasks: Sequence[Task] | None = None) -> list[Tensor]:
+        """Return the scores of each task, by default of the problem's own, shape (vectors, rows, scores)."""
         outputs = self._problem.outputs(self._conditioned.network, vectors, inputs)
-        return [task.scores(outputs) for task in self._problem.tasks]
+        return [task.scores(outputs) for task in tasks or self._problem.tasks]
 
     def _measure_importances(self, preferences: Matrix) -> Tensor:
         """Return the mean change in score when a column is permuted, shape (tasks, columns, preferences)."""
@@ -146,7 +146,7 @@ class Explainer:
         return self._sample[picked.repeat(2)], torch.cat([steps, len(self.columns) - 1 - steps])
 
     def _iterate_walks(
-        self, vector: Tensor, inputs: Tensor, starts: Tensor
+        self, vector: Tensor, inputs: Tensor, starts: Tensor, tasks: Sequence[Task]
     ) -> Iterator[tuple[Tensor, Tensor, list[Tensor]]]:
         """Take every walk from its row of `starts` to every row of `inputs`, in chunks.
 
@@ -161,11 +161,11 @@ class Explainer:
             rows, walks = pairs // len(starts), pairs % len(starts)
             is_replaced = steps[walks][:, None, self._column_of_input] < torch.arange(stops)[:, None]
             mixed_rows = inputs[rows, None].where(is_replaced, starts[walks, None]).flatten(0, 1)
-            scores_by_task = [scores.view(len(pairs), stops, -1) for scores in self._compute_scores(vector, mixed_rows)]
-            yield rows, steps[walks], scores_by_task
+            scores_by_task = self._compute_scores(vector, mixed_rows, tasks)
+            yield rows, steps[walks], [scores.view(len(pairs), stops, -1) for scores in scores_by_task]
 
     def compute_effects(
-        self, preference: Sequence[float], inputs: Tensor, starts: Tensor | None = None
+        self, preference: Sequence[float], inputs: Tensor, starts: Tensor | None = None, *, unshifted: bool = False
     ) -> list[Effects]:
         """Estimate each task's Shapley values by sampling.
 
@@ -175,6 +175,7 @@ class Explainer:
             preference: The solution's preference.
             inputs: The encoded rows to explain.
             starts: A row for each walk to start at, in place of the typical ones.
+            unshifted: Whether to add, after those of the tasks, the effects on each shifted task's unshifted score.
 
         Raises:
             InputError: If there are too many rows for this number of columns.
@@ -190,9 +191,13 @@ class Explainer:
         for task, scores in zip(self._problem.tasks, self._compute_scores(vector, inputs), strict=True):
             highest, explained = scores[0].max(dim=1)
             by_task.append(Effects(task, explained, highest, highest.new_zeros(len(inputs), count)))
-        for rows, steps, scores_by_task in self._iterate_walks(
-            vector, inputs, self._walks[0] if starts is None else starts
-        ):
+        for shifted in [each for each in by_task if unshifted and each.task.scorer_start is not None]:
+            task = shifted.task.model_copy(update={"start": shifted.task.scorer_start})
+            (scores,) = self._compute_scores(vector, inputs, [task])
+            of_same_class = scores[0].gather(1, shifted.explained[:, None])[:, 0]
+            by_task.append(Effects(task, shifted.explained, of_same_class, torch.zeros_like(shifted.by_column)))
+        starts, tasks = self._walks[0] if starts is None else starts, [each.task for each in by_task]
+        for rows, steps, scores_by_task in self._iterate_walks(vector, inputs, starts, tasks):
             for effects, scores in zip(by_task, scores_by_task, strict=True):
                 changes = scores[torch.arange(len(rows)), :, effects.explained[rows]].diff(dim=1)
                 effects.by_column.index_add_(0, rows, changes.gather(1, steps), alpha=1 / len(self._walks[0]))
@@ -201,25 +206,31 @@ class Explainer:
     def compute_reasons(self, preference: Sequence[float], inputs: Tensor) -> list[RowReasons]:
         """Return the reasons for each row of the encoded `inputs`, under the solution of a `preference`."""
         rows: list[RowReasons] = [{} for _ in inputs]
-        for effects in self.compute_effects(preference, inputs):
-            names = effects.task.score_names
-            for row, explained, score, by_column, baseline in zip(
-                rows,
-                effects.explained.tolist(),
-                effects.scores.tolist(),
-                effects.by_column.tolist(),
-                effects.baselines.tolist(),
-                strict=True,
-            ):
-                ranked = dict(sorted(zip(self.columns, by_column, strict=True), key=lambda pair: -abs(pair[1])))
-                row[effects.task.name] = Reasons(
-                    measure=names[explained],
-                    is_probability=effects.task.decides,
+        found, count = self.compute_effects(preference, inputs, unshifted=True), len(self._problem.tasks)
+        unshifted = {effects.task.name: self._rank_columns(effects) for effects in found[count:]}
+        is_shifted = self._problem.settings.is_shifted
+        judged = {getattr(objective, "of", None) for objective in self._problem.fitted.spec.objectives}
+        for effects in found[:count]:
+            task, ranked = effects.task, self._rank_columns(effects)
+            figures = zip(effects.explained.tolist(), effects.scores.tolist(), effects.baselines.tolist(), strict=True)
+            for index, (explained, score, baseline) in enumerate(figures):
+                rows[index][task.name] = Reasons(
+                    measure=task.score_names[explained],
+                    is_probability=task.decides and not is_shifted,
+                    includes_shift=is_shifted and task.name in judged,
                     score=score,
                     baseline=baseline,
-                    effects=ranked,
+                    effects=ranked[index],
+                    effects_without_shift=unshifted[task.name][index] if task.name in unshifted else None,
                 )
         return rows
+
+    def _rank_columns(self, effects: Effects) -> list[dict[str, float]]:
+        """Return each row's `effects` by column, the largest in size first."""
+        return [
+            dict(sorted(zip(self.columns, by_column, strict=True), key=lambda pair: -abs(pair[1])))
+            for by_column in effects.by_column.tolist()
+        ]
 
     def make_file_columns(self, preference: Sequence[float], inputs: Tensor, reasons: int) -> dict[str, object]:
         """Return the columns of reasons for a scored file. The baseline and the effects add up to the score.

@@ -19,6 +19,7 @@ from gmooar.tabular.analysis.stored_figures import CountsByKey, StoredFigures, c
 from gmooar.tabular.problem import TabularProblem
 
 _ANY_RISK = 0.5  # for asking only whether a bound exists
+_MOST_VALIDATION = 0.8  # of the rows outside the test split, so that some are left to train on
 
 
 class Guarantor:
@@ -95,8 +96,9 @@ class Guarantor:
         group = self._problem.fitted.spec.split.group
         text = (
             f"With {format_percent(confidence)} confidence, this model has {' and '.join(map(str, limits))} "
-            f"on new rows (bound: {shown_bounds}). That is {'exact' if is_exact else 'approximate'}, allows for the "
-            f"search over the curve, and rests on {rows}. It assumes that the table's "
+            f"on new rows (bound: {shown_bounds}). That is {'exact' if is_exact else 'approximate'}, and rests on "
+            f"{rows}. Only the limit is promised: it allows for the search over the curve, and the bound does not. "
+            "The promise assumes that the table's "
             f"{f'values of {group!r}' if group else 'rows'} are independent, and that new ones come from the same "
             "population."
         )
@@ -137,9 +139,10 @@ class Guarantor:
             table_rows = rows + self._summary.rows["test"]
             needed = format_significant(factor * table_rows, 2)
             return f"{start} It would take a table of about {needed} rows, and this one has {table_rows:,}."
+        fits = factor * rows <= _MOST_VALIDATION * (rows + self._summary.rows["train"])
         return (
             f"{start} It would take about {format_significant(factor * rows, 2)} validation rows, "
-            f"and there are {rows:,}: add rows, or raise `split.validation`."
+            f"and there are {rows:,}: add rows, or {'raise `split.validation`' if fits else 'loosen the limits'}."
         )
 
 

@@ -271,9 +271,11 @@ class ClassificationObjective(Task):
     @property
     def score_names(self) -> list[str]:
         """The label of each number that `scores` returns."""
-        if self.favourable is not None:
-            return [f"Score for {self.classes[self.favourable]}"]
-        return [f"Probability of {self.classes[label]}" for label in self._explained_classes]
+        is_probability = self.favourable is None and self.scorer_start is None
+        return [
+            f"{'Probability of' if is_probability else 'Score for'} {self.classes[label]}"
+            for label in self._explained_classes
+        ]
 
     def decode(self, outputs: Tensor) -> list[dict[str, Any]]:
         """Return each row's label, the probability of every class and, if one is favourable, that class's score."""

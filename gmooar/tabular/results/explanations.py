@@ -30,7 +30,9 @@ class Importances(BaseModel):
     tasks: dict[str, list[Importance]] = Field(
         description="The columns' importances by task, the most important first."
     )
-    probabilities: list[str] = Field(description="The tasks whose score is a probability.")
+    probabilities: list[str] = Field(
+        description="The tasks whose score runs from 0 to 1: a probability, or one adjusted for fairness."
+    )
 
     def unit(self, task: str) -> Metric:
         """Return the metric that formats the importances of a `task`."""
@@ -63,10 +65,20 @@ class Reasons(BaseModel):
     """Each column's effect on one row's score. The effects add up to `score` less `baseline`."""
 
     measure: str = Field(description="What the score is, in words.")
-    is_probability: bool = Field(description="Whether the score is a probability.")
+    is_probability: bool = Field(description="Whether the score is a probability, which an adjusted score is not.")
+    includes_shift: bool = Field(
+        False,
+        description="Whether the score is adjusted to narrow a gap. A column's effect then includes its part in that "
+        "shift, which can outweigh what the column says about the outcome.",
+    )
     score: float = Field(description="The row's score.")
     baseline: float = Field(description="The mean score of some typical rows.")
     effects: dict[str, float] = Field(description="Each column's effect, the largest in size first.")
+    effects_without_shift: dict[str, float] | None = Field(
+        None,
+        description="Each column's effect on the probability or value before the shift, the largest in size first. "
+        "What remains of its entry in `effects` is due to the shift. Null if the model keeps no unshifted prediction.",
+    )
 
 
 RowReasons = dict[str, Reasons]

@@ -92,6 +92,13 @@ def test_a_doubtful_goal_is_named_and_a_constant_model_is_audited_too(fair_model
     assert fair_model.with_threshold(0.999).audit(later, EVEN, GOAL).holds is False
 
 
+def test_the_training_table_is_pointed_out_in_any_format_even_without_the_rows(fair_model, loans):
+    loaded = gmooar.Model.from_files(fair_model.to_files().__getitem__)
+    for same in (tables.csv(loans), loans):
+        assert "the table that the model was trained" in loaded.audit(same, EVEN, GOAL).warnings[0]
+    assert "was trained" not in " ".join(loaded.audit(tables.loans(len(loans), seed=7), EVEN, GOAL).warnings)
+
+
 def test_the_groups_stay_as_trained_whatever_the_file_holds(loans, later):
     frame, rows = (each.assign(branch=each.id % 8, year=2020 + each.id // 8 % 5) for each in (loans, later))
     objectives = [tables.APPROVED, tables.BY_SEX | {"groups": ["branch"]}]

@@ -82,6 +82,21 @@ def test_a_rows_reasons_add_up_to_its_scores_difference_from_the_baseline(mixed_
             assert sum(reasons[task].effects.values()) == pytest.approx(score(prediction[task]) - baseline, abs=1e-6)
 
 
+def test_reasons_tell_the_shift_from_the_effects_on_the_probability(fair_model, loans):
+    rows = loans.head(5)
+    accurate, fair = ([row["approved"] for row in fair_model.reasons(rows, preference=at)] for at in ([1, 0], [1, 3]))
+    probabilities = [row["approved"]["probabilities"]["yes"] for row in fair_model.predict(rows, preference=[1, 3])]
+    for before, after in zip(accurate, fair, strict=True):
+        assert after.includes_shift and not after.is_probability
+        assert after.effects_without_shift == pytest.approx(before.effects_without_shift, abs=1e-6)
+        assert after.effects != pytest.approx(after.effects_without_shift, abs=1e-3)
+    totals = [sum(each.effects_without_shift.values()) for each in fair]
+    assert np.diff(totals) == pytest.approx(np.diff(probabilities), abs=1e-5)
+    unfair = gmooar.fit(gmooar.TableProblem(planted(400), [APPROVED, APPROVED | {"name": "again"}]), steps=4)
+    plain = unfair.reasons(planted(1), preference=[1, 1])[0]["approved"]
+    assert (plain.is_probability, plain.includes_shift, plain.effects_without_shift) == (True, False, None)
+
+
 def test_a_scored_file_has_the_same_main_reasons(fair_model, loans):
     rows = loans.head(12)
     scored = pd.read_csv(io.BytesIO(fair_model.score(rows, [1, 1], reasons=2).csv))

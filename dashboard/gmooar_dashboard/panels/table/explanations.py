@@ -14,6 +14,9 @@ from gmooar_dashboard.panels.table.figures import plot_importances
 _MAX_COLUMNS = 10
 _MAX_LINES = 6
 _MAX_REASONS = 6
+_INCLUDES_SHIFT = (
+    "The score is adjusted to narrow the gap between groups, and each effect includes the column's part in that shift."
+)
 
 
 def layout(tasks: list[str]) -> Node:
@@ -51,6 +54,7 @@ def build_reasons(reasons: Reasons) -> list[Node]:
         html.H3("Why this row"),
         html.P(f"{reasons.measure}: {typical} for typical rows, and {score_unit.format(reasons.score)} here."),
         table("Reasons", ["Column", "Effect", "Down or up"], rows),
+        *([hint(_INCLUDES_SHIFT)] if reasons.includes_shift else []),
     ]
 
 
