@@ -75,6 +75,17 @@ def test_every_limit_gets_a_bound_on_its_own_side(model):
     assert all(limit >= sure.bounds[key] > measures[key] for key, limit in at_most.items())
 
 
+def test_a_larger_validation_split_is_offered_only_if_the_table_has_the_rows(loans):
+    problem = gmooar.TableProblem(loans, [tables.APPROVED, tables.BY_SEX], ignore=["id"], split={"validation": 0.1})
+    model = gmooar.fit(problem, steps=40)
+    offered = {}
+    for limit in (0.02, 0.03, 0.05, 0.08, 0.1):
+        said = " ".join(model.select(**GOAL | {"at_most": {"fairness.gap": limit}}).warnings)
+        for needed in re.findall(r"about ([\d,]+) validation rows", said):
+            offered[int(needed.replace(",", ""))] = "split.validation" in said
+    assert offered[min(offered)] and max(offered) > len(loans) and not offered[max(offered)]
+
+
 def test_with_too_few_rows_it_says_how_many_it_would_take(fair_model):
     goal = GOAL | {"at_most": {"fairness.gap": 0.02}}
     assert fair_model.select(**goal, confidence=0).feasible
