@@ -7,7 +7,7 @@ from typing import Any, Self, cast
 
 from gmooar.core.conditioned_model import ConditionedModel
 from gmooar.core.exportable import ExportableModel
-from gmooar.core.report import load_template, render_page
+from gmooar.core.report import format_ship_command, load_template, render_page
 from gmooar.io.table_data import TableData, zip_files
 from gmooar.language import export
 from gmooar.language.generation import generate_pieces
@@ -15,7 +15,7 @@ from gmooar.language.messages import Request, Written
 from gmooar.language.problem import LanguageProblem
 from gmooar.language.selection import LanguageSelector
 from gmooar.runtime.caching import shared_property
-from gmooar.schema.goal import GoalLike
+from gmooar.schema.goal import Goal, GoalLike
 from gmooar.schema.preference import Preference
 from gmooar.schema.results import Summary
 from gmooar.storage.model_folder import write_once
@@ -115,7 +115,10 @@ class TunedLanguageModel(ExportableModel):
         shown_spec["problem"]["dataset"] = "texts.jsonl"
         template = load_template("gmooar.language", "report.html")
         negated = [key for key in self.summary.description.metrics if key.endswith(".negated")]
-        return render_page(template, self.spec, self.summary, self.selection_at(preference, goal), shown_spec, negated)
+        selection = self.selection_at(preference, goal)
+        parsed_goal = None if goal is None else Goal.model_validate(dict(goal))
+        command = format_ship_command(selection.point.preference, parsed_goal, {})
+        return render_page(template, self.spec, self.summary, selection, shown_spec, negated, ship_command=command)
 
     def describe_saved_data(self) -> str:
         """Say in words which texts the files hold with `include_data`."""

@@ -62,4 +62,5 @@ def test_the_search_between_solutions_keeps_the_bound_inside_the_limit(preferrin
     sure, measured = (preferring.select(minimize="cats", at_most={"base": limit}, confidence=c) for c in (None, 0))
     assert sure.point.objectives[1] < sure.bounds["base"] <= limit == measured.point.objectives[1]
     assert sure.bounds["base"] == pytest.approx(limit, rel=0.05) and sure.warnings == []
-    assert sure.guarantee in preferring.report(sure.point.preference, {"minimize": "cats", "at_most": {"base": limit}})
+    report = preferring.report(sure.point.preference, {"minimize": "cats", "at_most": {"base": limit}})
+    assert sure.guarantee in report and "gmooar ship model --minimize=cats --at-most=base=" in report
