@@ -17,7 +17,7 @@ from benchmarks.loss_weights.tasks import TASKS, Task
 from benchmarks.loss_weights.training import compute_losses, score, train_conditioned, train_separately
 from benchmarks.own_networks import timed
 
-OUR_RUNS = {"codec": (4900, 0.0055), "lasso": (1250, 0.013), "hedging": (1650, 0.016)}
+OUR_RUNS = {"codec": (4100, 0.0055), "lasso": (1250, 0.013), "hedging": (1650, 0.016)}
 """The steps and the rate of our run with a range. The steps fit in 60% of their time."""
 
 

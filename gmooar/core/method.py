@@ -74,7 +74,9 @@ class Method(ABC):
         self.vectors = build_fixed_vectors(spec.solutions, problem.objectives).to(self.device)
         self.weights = get_trainable_weights(self.network)
         self.learning_rate = spec.training.learning_rate
-        self.optimizer, self.muon = build_optimizers(self._recipe.optimiser, self.network, self.weights)
+        self.optimizer, self.muon = build_optimizers(
+            self._recipe.optimiser, self.network, self.weights, self.learning_rate * steps
+        )
         self._accumulator = GradientAccumulator(spec.training.gradient_accumulation_steps or 1)
         self._group_rates = [self.learning_rate] * len(self.optimizer.param_groups)
         self._own_schedule: OwnSchedule | None = None

@@ -19,6 +19,9 @@ from gmooar.schema.recipe import Optimiser
 OptimizerFactory = Callable[[list[nn.Parameter]], Optimizer]
 SchedulerFactory = Callable[[Optimizer], LRScheduler]
 
+_MOST_OFFSET_DECAY_IN_A_RUN = 2
+"""With more, a long run could not keep the large offsets that the ends of a wide range need."""
+
 
 class OwnParts(NamedTuple):
     """The parts of a caller's training loop that are code, and so cannot be held in a spec.
@@ -33,7 +36,7 @@ class OwnParts(NamedTuple):
 
 
 def build_optimizers(
-    settings: Optimiser, network: Conditioner, weights: list[nn.Parameter]
+    settings: Optimiser, network: Conditioner, weights: list[nn.Parameter], rate_times_steps: float
 ) -> tuple[Optimizer, Muon | None]:
     """Build the optimizers that a recipe asks for. The method sets their learning rates in each step.
 
@@ -41,6 +44,7 @@ def build_optimizers(
         settings: The recipe's `optimiser`.
         network: The network, which says which weights decay and which are hidden matrices.
         weights: The network's trainable parameters.
+        rate_times_steps: The peak learning rate times the run's steps. Decay acts in proportion to it.
 
     Returns:
         The main optimizer, and Muon for the hidden matrices or None if it is not used.
@@ -53,7 +57,8 @@ def build_optimizers(
     other_weights = [weight for weight in weights if weight not in hidden and weight not in offsets]
     groups = build_parameter_groups(other_weights, network.list_decaying_weights(), settings.weight_decay)
     if offsets:
-        groups.append({"params": list(offsets), "weight_decay": settings.offset_decay})
+        decay = min(settings.offset_decay, _MOST_OFFSET_DECAY_IN_A_RUN / rate_times_steps)
+        groups.append({"params": list(offsets), "weight_decay": decay})
     if settings.kind == "sgd":
         return torch.optim.SGD(groups, momentum=settings.betas[0]), muon
     optimizer_class = torch.optim.Adam if settings.kind == "adam" else torch.optim.AdamW

@@ -23,7 +23,7 @@ class Optimiser(Spec):
     """The first is SGD's momentum."""
     weight_decay: float = 0
     offset_decay: float = 0
-    """The weight decay on a conditioner's offsets, which keeps the solutions near the weights that they share."""
+    """The weight decay on a conditioner's offsets, which keeps the solutions together. A long run gets less."""
     muon_rate: float = 0
     """If not 0, the hidden layers' matrices follow Muon, at this multiple of the learning rate."""
     muon_momentum: float = 0
