@@ -63,9 +63,11 @@ class CapturedGraph(NamedTuple):
     sizes_out_of_bounds: Mapping[str, list[int]]
 
 
-def start_session(graph: onnx.ModelProto) -> onnxruntime.InferenceSession:
+def start_session(graph: onnx.ModelProto, optimized: bool = True) -> onnxruntime.InferenceSession:
     """Open `graph` in ONNX Runtime, with torch's number of threads and no log."""
     options = onnxruntime.SessionOptions()
+    if not optimized:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()
     return onnxruntime.InferenceSession(graph.SerializeToString(), options, ["CPUExecutionProvider"])
 
@@ -154,8 +156,8 @@ class Capture:
     def answers_wrongly(self, session: onnxruntime.InferenceSession, inputs: Tensors) -> bool:
         """Return whether the module and its graph in `session` both take `inputs`, and give different outputs."""
         try:
-            found = self._run_graph(session, inputs)
             wanted = self._run_module(inputs, 0, torch.Generator())
+            found = self._run_graph(session, inputs)  # second, since a size that torch refuses can crash the runtime
         except Exception:  # the runtime and the user's code have no class of error in common
             return False
         return describe_difference(found, wanted) is not None and not self._is_rounding_error(inputs, found, wanted)

@@ -169,6 +169,8 @@ def _write_graph(capture: Capture, metadata: Mapping[str, Any], other_way: str) 
         _require_no_frozen_value(capture, captured.frozen_lines)
         limits.append(_TRACED_WARNING)
     for axis, size in fix_wrong_axes(capture, captured).items():
+        if axis.name == _PREFERENCE:  # its size is the number of objectives, which limits nobody
+            continue
         cause = "the network's code loops or branches on that size, and ONNX holds only one case"
         limits.append(f"The export takes only the size {size:,} along axis {axis.number} of {axis.name!r}: {cause}.")
     properties = {**metadata, "limits": limits}

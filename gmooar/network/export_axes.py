@@ -65,7 +65,8 @@ def fix_wrong_axes(capture: Capture, captured: CapturedGraph) -> Mapping[Axis, i
     }
     all_inputs = [inputs for inputs, _ in capture.checks]
     smallest = min(all_inputs, key=lambda inputs: sum(tensor.numel() for tensor in inputs.values()))
-    session, wrong = start_session(captured.graph), set[Axis]()
+    # An optimized graph may refuse a size that the graph itself, and so another runtime, answers wrongly.
+    session, wrong = start_session(captured.graph, optimized=False), set[Axis]()
     for axis, dimension in dimensions.items():
         trials = _list_trials(axis, smallest, captured.sizes_out_of_bounds.get(dimension.dim_param, []))
         for axes, inputs in trials:

@@ -192,7 +192,7 @@ def test_an_export_refuses_the_lengths_at_which_it_would_be_wrong(pool, options)
         graph = model.export(**options)
     given = {"preference": torch.tensor(PREFERENCE)} if "slider" in options else {}
     limits = onnxruntime.InferenceSession(graph).get_modelmeta().custom_metadata_map["limits"]
-    assert "takes only" in limits or torch.__version__ < "2.8"  # whose exporter fixes a loop's axis itself
+    assert "takes only" in limits
     wanted = model.predict(series[:3, :4], preference=PREFERENCE)
     assert_same(run_onnx(graph, given | {"series": series[:3, :4]}), wanted)
     with pytest.raises(Exception, match="invalid dimensions for input: series"):
