@@ -219,8 +219,8 @@ class ConditionedModule(nn.Module):
     def scalarize(self, losses: Mapping[str, Tensor]) -> Tensor:
         """Combine the losses at the present preference. In training, the reference vectors also learn from them.
 
-        The value is the weighted sum in your units. Its gradient is scaled to the size that it has in the middle of the
-        ranges, so that no preference drowns the others. Under `torch.distributed`, every process must call it.
+        The value is the weighted sum in your units. Its gradient is scaled towards the size that it has in the middle
+        of the ranges, so that no preference drowns the others. Under `torch.distributed`, every process must call it.
 
         Args:
             losses: One number for each objective, by name, where lower is better. Other entries are ignored.

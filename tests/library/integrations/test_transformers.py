@@ -58,12 +58,12 @@ def predict_at(net, preference):
 
 def test_it_trains_as_a_plain_loop_does_even_with_an_optimizer_from_before(tmp_path):
     model = make_model()
-    optimizers = torch.optim.SGD(model.parameters(), 0.1), None
+    optimizers = torch.optim.SGD(model.parameters(), 0.03), None
     trainer = make_trainer(tmp_path, model, given={"optimizers": optimizers})
     trainer.train()
 
     net = gmooar.condition(make_model(), RANGE, steps=40, seed=42)
-    optimizer = torch.optim.SGD(net.parameters(), 0.1)
+    optimizer = torch.optim.SGD(net.parameters(), 0.03)
     for tokens in TOKENS[:80].split(8) * 4:
         net.sample_preference()
         loss = net.scalarize(compute_losses(net, {"input_ids": tokens, "labels": tokens})[0])
