@@ -265,7 +265,7 @@ def test_moving_the_threshold_keeps_the_edited_row_and_the_typed_limit(page, ser
     expect(page.get_by_label("Limit on Parity gap")).to_have_value("7")
     pages.open_section(page, "Try it")
     expect(page.get_by_role("textbox", name="income")).to_have_value("61.5")
-    said = moved.predict(loans_run.id, weights, [row]).predictions[0]["approved"]
+    said = moved.predict(loans_run.id, [row], preference=weights).predictions[0]["approved"]
     expect(page.locator("#editor-decision strong")).to_contain_text(said["label"])
     page.wait_for_function("document.getElementById('editor-plot').layout.shapes[0].y0 === 0.2")
     assert pages.trace(page, "editor-plot", "choice")["y"] == pytest.approx([said["score"]])
