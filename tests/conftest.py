@@ -1,6 +1,7 @@
 """Only pytest and training's own packages are imported up here, since `make gpu-check` may have no others."""
 
 import gc
+import signal
 from importlib.util import find_spec
 
 import pytest
@@ -15,6 +16,9 @@ if find_spec("hypothesis"):
     settings.load_profile("seeded")
 torch.set_num_threads(1)
 gc.set_threshold(20_000)  # each full collection walks all of torch and transformers
+if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    # Under `nohup`, the servers that tests hang up on would ignore it too. A handler is not inherited.
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 def pytest_collection_modifyitems(items):
