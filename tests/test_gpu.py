@@ -54,7 +54,7 @@ def test_a_run_learns_resumes_and_opens_on_a_cpu(files, tmp_path, kind, method):
     first, _ = next(snapshots), next(snapshots)
     resumed = trainer_for(kind, method, checkpoint=broken.checkpoint())
     assert max(snapshot.hypervolume for snapshot in resumed) > first.hypervolume
-    build_model(resumed).save(tmp_path)
+    build_model(resumed).save(tmp_path, include_data=True)
     model = kinds.loaded(kind, tmp_path)
     point, bfloat16 = model.front().points[0], GPUS and kind == "language model"
     again = model.evaluate(point.preference, rows=10**6).objectives
