@@ -1,4 +1,4 @@
-"""The fields that move a decision's threshold after training, which the page calls its threshold.
+"""The fields that move a decision's threshold after training.
 
 Every figure changes with a threshold, so the move brings a new setup. Nothing is built again, so what was typed stays.
 """
